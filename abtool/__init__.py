@@ -1,0 +1,9 @@
+"""Compare two versions of a native library inside its host.
+
+Case and benchmark files import this module inside a variant, where nothing is installed.
+The jobs are in `abtool.jobs`.
+"""
+
+from abtool.worker.declare import bench, case
+
+__all__ = ["bench", "case"]

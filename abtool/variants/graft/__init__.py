@@ -1,0 +1,1 @@
+"""Putting a library that was built alone into a prebuilt host."""

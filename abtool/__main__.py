@@ -1,0 +1,5 @@
+import sys
+
+from abtool.cli import main
+
+sys.exit(main())

@@ -1,0 +1,69 @@
+"""The `abtool` command. Each command imports its job only when it runs, so that help is quick."""
+
+import argparse
+import os
+import shlex
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from abtool.cli import compare, demo, init, report
+from abtool.errors import AbtoolError
+
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    args = _parser().parse_args(compare.attach_dashed_values(words))
+    args.command_line = shlex.join(["abtool", *words])
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP
+            signal.signal(number, signal.default_int_handler)
+    try:
+        return int(args.run(args))
+    except KeyboardInterrupt:
+        print("abtool: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    except (AbtoolError, OSError) as error:
+        print(f"abtool: error: {error}", file=sys.stderr)
+        return getattr(error, "exit_status", AbtoolError.exit_status)
+    except Exception:  # Python's own status for this is 1, which here means "regressed"
+        traceback.print_exc()
+    return AbtoolError.exit_status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="abtool",
+        description="Compare two versions of a native library inside its host.",
+        epilog="Exit status: 0 nothing regressed, 1 something regressed, 2 wrong usage or "
+        "configuration, 3 could not finish or nothing was exercised.",
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_folder(parser, Path())
+    for module in (compare, report, demo, init):
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        _add_folder(command, argparse.SUPPRESS)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def _add_folder(parser: argparse.ArgumentParser, default: object) -> None:
+    parser.add_argument(
+        "-C",
+        dest="folder",
+        metavar="DIR",
+        type=Path,
+        default=default,
+        help="run as if started in DIR",
+    )

@@ -1,0 +1,51 @@
+"""Progress on standard error: bars on a terminal, and plain lines in a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from abtool.progress import Advance, Progress
+
+LOG_EVERY_SECONDS = 30
+
+
+class Bars(Progress):
+    def say(self, text: str) -> None:
+        print(text, file=sys.stderr)
+
+    @contextmanager
+    def task(self, title: str) -> Iterator[Advance]:
+        with (_bar if sys.stderr.isatty() else _lines)(title) as advance:
+            yield advance
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Advance]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as bars:
+        bar = bars.add_task(title, total=None)
+        yield lambda done, total: bars.update(bar, completed=min(done, total * 0.99), total=total)
+        bars.update(bar, completed=1, total=1)
+
+
+@contextmanager
+def _lines(title: str) -> Iterator[Advance]:
+    print(title, file=sys.stderr)
+    last = time.monotonic()
+
+    def advance(done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last > LOG_EVERY_SECONDS:
+            last = time.monotonic()
+            print(f"{title}: {done / total:.0%}", file=sys.stderr)
+
+    yield advance

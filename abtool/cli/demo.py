@@ -1,0 +1,26 @@
+"""Compare two versions of a small generated C project that has planted faults."""
+
+import argparse
+
+from abtool.cli import output
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep", metavar="DIR", help="generate the project in DIR, and leave it there"
+    )
+    parser.add_argument(
+        "--runtime", choices=("local", "docker"), default="local", help="default: local"
+    )
+    output.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from abtool.cli.bars import Bars
+    from abtool.jobs.demo import check, demo
+
+    outputs = output.checked_paths(args)
+    result = demo(args.keep and args.folder / args.keep, args.runtime, Bars())
+    output.deliver(result, outputs)
+    check(result)
+    return 0

@@ -1,0 +1,187 @@
+"""One repository: the user's clone of it, if there is one, backed by what the store has fetched."""
+
+import functools
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+from git import Git
+
+from abtool.errors import UsageError
+from abtool.history import store
+from abtool.history.store import GitError
+
+_HASH = re.compile(r"[0-9a-f]{7,40}")
+
+
+class Repository:
+    def __init__(
+        self, label: str, worktree: Path | None, git_dir: Path | None, url: str | None = None
+    ) -> None:
+        self.label = label
+        self.worktree = worktree
+        self.git_dir = git_dir
+        self._url = url
+
+    @classmethod
+    def containing(cls, folder: Path, label: str | None = None, url: str | None = None) -> Self:
+        lines = os.fsdecode(
+            store.run(
+                folder, "rev-parse", "--is-inside-work-tree", "--absolute-git-dir", "--show-cdup"
+            )
+        ).splitlines()
+        worktree = (folder / lines[2]).resolve() if lines[0] == "true" else None
+        return cls(label or str(worktree or lines[1]), worktree, Path(lines[1]), url)
+
+    @functools.cached_property
+    def common_dir(self) -> Path | None:
+        """The git directory that all worktrees share."""
+        if self.git_dir and (pointer := self.git_dir / "commondir").exists():
+            return (self.git_dir / pointer.read_text().strip()).resolve()
+        return self.git_dir
+
+    def ask_clone(self, *args: str) -> str:
+        """A read-only command in the user's clone."""
+        if not self.git_dir:
+            raise GitError(f"{self.label} is not checked out")
+        if self.worktree:
+            return os.fsdecode(store.run(self.worktree, *args))
+        return os.fsdecode(store.run(self.git_dir, "--git-dir=.", "--work-tree=.", *args))
+
+    def git(self, *args: str, env: Mapping[str, str] = {}, data: bytes = b"") -> bytes:
+        """A command in the store, which also sees the clone's objects."""
+        return store.run(store.folder(), *args, env={**self._store_env, **env}, data=data)
+
+    @contextmanager
+    def reader(self) -> Iterator[Git]:
+        """For `stream_object_data`: one git process serves any number of files."""
+        git = Git(store.folder())
+        git.update_environment(**self._store_env)
+        try:
+            yield git
+        finally:
+            git.clear_cache()
+
+    @functools.cached_property
+    def _store_env(self) -> dict[str, str]:
+        objects = f"{self.common_dir}/objects".replace("\\", "\\\\").replace('"', '\\"')
+        alternates = f'"{objects}"' if self.common_dir else ""
+        return {"GIT_DIR": ".", "GIT_ALTERNATE_OBJECT_DIRECTORIES": alternates}
+
+    @functools.cached_property
+    def remotes(self) -> dict[str, str]:
+        """URLs by name, `origin` first."""
+        found: dict[str, str] = {}
+        with suppress(GitError):
+            for name in self.ask_clone("remote").split():
+                url = self.ask_clone("remote", "get-url", "--", name).rstrip("\n")
+                is_path = ":" not in url.partition("/")[0]
+                found[name] = (
+                    str((self.worktree or self.git_dir or Path()) / url) if is_path else url
+                )
+        if self._url and self._url not in found.values():
+            found[".gitmodules" if "origin" in found else "origin"] = self._url
+        return dict(sorted(found.items(), key=lambda remote: remote[0] != "origin"))
+
+    def submodule(self, path: str, name: str | None, url: str | None) -> "Repository":
+        label = f"{self.label}/{path}"
+        if self.worktree and (self.worktree / path / ".git").exists():
+            return Repository.containing(self.worktree / path, label, self._absolute(url))
+        with suppress(GitError):
+            url = self.ask_clone("config", f"submodule.{name}.url").rstrip("\n")
+        kept = [d / "modules" / name for d in (self.git_dir, self.common_dir) if d and name]
+        return Repository(label, None, next(filter(Path.exists, kept), None), self._absolute(url))
+
+    def _absolute(self, url: str | None) -> str | None:
+        """`.gitmodules` may give a URL relative to that of the parent."""
+        if not url or not url.startswith(("./", "../")):
+            return url
+        parent = next(iter(self.remotes.values()), str(self.worktree))
+        site, path = re.split(r"(?<=:)(?=[^:]*$)", parent) if ":" in parent else ("", parent)
+        return site + posixpath.normpath(posixpath.join(path, url))
+
+    def subject(self, commit: str) -> str:
+        text = self.git("log", "-1", "--no-walk", "--no-show-signature", "--format=%s", commit)
+        return text.decode(errors="replace").strip()
+
+    def resolve(self, ref: str) -> str:
+        """The commit that a ref names, with all its files at hand. Fetches if it has to."""
+        with suppress(GitError):
+            return self.require(self._in_clone(ref))
+        name, steps = re.fullmatch(r"([^~^]*)(.*)", ref, re.DOTALL).groups()  # type: ignore[union-attr]
+        # Tags and hashes stay put, so an earlier fetch will do. A branch may have moved.
+        if commit := self._in_store(name, steps, branches=False):
+            return commit
+        problems = self._fetch(name)
+        if commit := self._in_store(name, steps, branches=True):
+            return commit
+        tried = "".join(f"\n    {problem}" for problem in problems)
+        where = f", nor at {', '.join(self.remotes)}" if self.remotes else ""
+        raise UsageError(f"unknown ref {ref}: it is not in {self.label}{where}{tried}")
+
+    def require(self, commit: str) -> str:
+        if not self._has(commit):
+            problems = self._fetch(commit)
+            if not self._has(commit):
+                raise GitError(
+                    "\n    ".join(
+                        [f"{self.label} lacks commit {commit}, and no remote has it", *problems]
+                    )
+                )
+        return commit
+
+    def _in_clone(self, ref: str) -> str:
+        return self.ask_clone(
+            "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
+        ).strip()
+
+    def _has(self, commit: str) -> bool:
+        try:
+            self.git("rev-list", "--objects", "--no-walk", "--quiet", commit)
+        except GitError:
+            return False
+        return True
+
+    def _in_store(self, name: str, steps: str, branches: bool) -> str | None:
+        candidates = [name] if _HASH.fullmatch(name) else []
+        with suppress(GitError):  # a shallow clone knows the name, but not its ancestors
+            candidates.append(self._in_clone(name))
+        short = re.sub(r"^(refs/)?(tags|heads|remotes)/", "", name)
+        for remote, url in self.remotes.items():
+            under = store.namespace(url)
+            candidates.append(f"{under}/tags/{short}")
+            if branches:
+                candidates += [
+                    f"{under}/heads/{short.removeprefix(remote + '/')}",
+                    f"{under}/other/{short}",
+                ]
+        for candidate in candidates:
+            with suppress(GitError):
+                found = self.git("rev-parse", "--verify", f"{candidate}{steps}^{{commit}}")
+                return self.require(found.decode().strip())
+        return None
+
+    def _fetch(self, name: str) -> list[str]:
+        """Bring `name` into the store from any remote that has it. Returns what went wrong."""
+        problems = []
+        for remote, url in self.remotes.items():
+            under = store.namespace(url)
+            if _HASH.fullmatch(name) and len(name) == 40:
+                with suppress(GitError):
+                    store.fetch(url, f"+{name}:{under}/commits/{name}")
+                    return []
+            try:
+                store.fetch(
+                    url, *(f"+refs/{kind}/*:{under}/{kind}/*" for kind in ("heads", "tags"))
+                )
+            except GitError as error:
+                problems.append(f"fetching from {remote} failed: {str(error).splitlines()[0]}")
+                continue
+            if re.match(r"(refs/)?(pull|merge-requests)/", name):
+                with suppress(GitError):
+                    store.fetch(url, f"+{name}:{under}/other/{name}")
+        return problems

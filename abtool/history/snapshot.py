@@ -1,0 +1,209 @@
+"""The files of a repository at one moment, with its submodules to any depth."""
+
+import functools
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from abtool.errors import UsageError
+from abtool.history import store
+from abtool.history.repository import Repository
+from abtool.history.store import GitError
+
+SUBMODULE, SYMLINK, EXECUTABLE, PLAIN = "160000", "120000", "100755", "100644"
+
+
+class Entry(NamedTuple):
+    mode: str
+    hash: str
+
+
+class File(NamedTuple):
+    mode: str
+    hash: str
+    repository: Repository
+
+
+Entries = dict[str, Entry]
+LeaveOut = Callable[[Path], bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    repository: Repository
+    commit: str
+    entries: Entries
+    leave_out: LeaveOut | None = None
+    """Set for a working copy: which untracked files are not part of the project."""
+    untracked: frozenset[str] = frozenset()
+    _children: dict[str, "Snapshot"] = field(default_factory=dict)
+    _repositories: dict[str, Repository] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def at(cls, repository: Repository, commit: str) -> Self:
+        return cls(repository, commit, _committed(repository, commit))
+
+    @classmethod
+    def working_copy(cls, repository: Repository, leave_out: LeaveOut) -> Self:
+        """What is on disk, without the ignored files. Edited files are copied to the store now."""
+        root = repository.worktree
+        assert root
+        entries = parse_index(repository.ask_clone("ls-files", "--stage", "-z"))
+        status = repository.ask_clone(
+            "status",
+            "--porcelain",
+            "-z",
+            "--untracked-files=all",
+            "--ignore-submodules=all",
+            "--no-renames",
+        )
+        changed = {line[3:]: line[:2] for line in status.split("\0") if line}
+        paths = [p for p, state in changed.items() if state != "??" or not leave_out(root / p)]
+        for path in paths:
+            entries.pop(path, None)
+        entries |= _store_files(root, paths)
+        untracked = frozenset(p for p in paths if changed[p] == "??" and p in entries)
+        return cls(repository, repository.resolve("HEAD"), entries, leave_out, untracked)
+
+    @functools.cached_property
+    def submodules(self) -> list[str]:
+        return [path for path, entry in self.entries.items() if entry.mode == SUBMODULE]
+
+    @functools.cached_property
+    def _gitmodules(self) -> dict[str, dict[str, str]]:
+        """The settings of each submodule, and its name, by path."""
+        by_name: dict[str, dict[str, str]] = {}
+        with suppress(KeyError, GitError):
+            text = self.repository.git(
+                "config", "-z", "--list", "--blob", self.entries[".gitmodules"].hash
+            )
+            for setting in filter(None, os.fsdecode(text).split("\0")):
+                key, _, value = setting.partition("\n")
+                name, _, key = key.removeprefix("submodule.").rpartition(".")
+                by_name.setdefault(name, {"name": name})[key] = value
+        return {module.get("path", ""): module for module in by_name.values()}
+
+    def _submodule(self, path: str) -> Repository:
+        if path not in self._repositories:
+            module = self._gitmodules.get(path, {})
+            self._repositories[path] = self.repository.submodule(
+                path, module.get("name"), module.get("url")
+            )
+        return self._repositories[path]
+
+    def child(self, path: str) -> "Snapshot":
+        if path not in self._children:
+            repository = self._submodule(path)
+            if self.leave_out and repository.worktree:
+                self._children[path] = Snapshot.working_copy(repository, self.leave_out)
+            else:
+                self._children[path] = Snapshot.at(
+                    repository, repository.require(self.entries[path].hash)
+                )
+        return self._children[path]
+
+    def _step(self, sub: str) -> tuple[str, str]:
+        """The direct submodule on the way to `sub`, and the rest of the way."""
+        for path in self.submodules:
+            if sub == path or sub.startswith(path + "/"):
+                return path, sub[len(path) + 1 :]
+        known = ", ".join(self.submodules[:20]) or "none"
+        raise UsageError(f"{sub} is not a submodule of {self.repository.label}. It has: {known}")
+
+    def locate(self, sub: str) -> tuple[Repository, str]:
+        """The repository of a submodule at any depth, and the commit recorded for it."""
+        path, rest = self._step(sub)
+        return (
+            self.child(path).locate(rest)
+            if rest
+            else (self._submodule(path), self.entries[path].hash)
+        )
+
+    def with_submodule(self, sub: str, other: "Snapshot") -> "Snapshot":
+        path, rest = self._step(sub)
+        child = self.child(path).with_submodule(rest, other) if rest else other
+        others = {p: self.child(p) for p in self._populated() if p != path}
+        return replace(self, _children={**others, path: child})
+
+    def _populated(self) -> list[str]:
+        """The submodules that `git submodule update --init` would leave with files."""
+
+        def wanted(path: str) -> bool:
+            module = self._gitmodules.get(path, {})
+            return "url" in module and module.get("update") != "none"
+
+        return [
+            p
+            for p in self.submodules
+            if p in self._children or wanted(p) or self._submodule(p).worktree
+        ]
+
+    def files(self) -> dict[str, File]:
+        found = {
+            p: File(*e, self.repository) for p, e in self.entries.items() if e.mode != SUBMODULE
+        }
+        for path in self._populated():
+            found |= {f"{path}/{inner}": file for inner, file in self.child(path).files().items()}
+        return found
+
+    def edits(self, apart_from: str, since: str | None = None) -> Iterator[tuple[str, bool]]:
+        """Paths at which a working copy differs from a commit (its own by default), at any depth.
+
+        Each comes with whether it is merely untracked. Where the submodule `apart_from` points
+        does not count. Submodules that are not checked out are fetched only if they moved.
+        """
+        before = _committed(self.repository, self.repository.require(since or self.commit))
+        for path in sorted(before.keys() | self.entries.keys()):
+            old, new = before.get(path), self.entries.get(path)
+            if path == apart_from:
+                continue
+            if old and new and old.mode == new.mode == SUBMODULE:
+                if old != new or self._submodule(path).worktree:
+                    inner = self.child(path).edits(apart_from.removeprefix(path + "/"), old.hash)
+                    yield from ((f"{path}/{name}", untracked) for name, untracked in inner)
+            elif old != new:
+                yield path, path in self.untracked and not old
+
+
+def parse_index(listing: str) -> Entries:
+    rows = (row.split("\t", 1) for row in listing.split("\0") if row)
+    return {path: Entry(*fields.split()[:2]) for fields, path in rows}
+
+
+def _committed(repository: Repository, commit: str) -> Entries:
+    rows = (
+        row.split("\t", 1)
+        for row in os.fsdecode(repository.git("ls-tree", "-r", "-z", commit)).split("\0")
+        if row
+    )
+    return {path: Entry(fields[:6], fields.rpartition(" ")[2]) for fields, path in rows}
+
+
+def _store_files(root: Path, paths: list[str]) -> Entries:
+    write = ("--git-dir=.", "hash-object", "-w", "--no-filters")
+    entries: Entries = {}
+    regular: dict[str, str] = {}
+    for path in paths:
+        if (root / path).is_symlink():
+            target = os.readlink(os.fsencode(root / path))
+            entries[path] = Entry(
+                SYMLINK, store.run(store.folder(), *write, "--stdin", data=target).decode().strip()
+            )
+        elif (root / path).is_file():
+            regular[path] = EXECUTABLE if (root / path).stat().st_mode & stat.S_IXUSR else PLAIN
+    names = list(regular)
+    for start in range(0, len(names), 500):
+        batch = names[start : start + 500]
+        hashes = (
+            store.run(store.folder(), *write, "--", *(str(root / p) for p in batch))
+            .decode()
+            .split()
+        )
+        entries |= {
+            path: Entry(regular[path], found) for path, found in zip(batch, hashes, strict=True)
+        }
+    return entries

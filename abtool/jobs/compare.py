@@ -1,0 +1,166 @@
+"""Build both sides, run the cases and the benchmarks, and return the result."""
+
+import math
+import time
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import psutil
+
+from abtool import results
+from abtool.errors import UsageError
+from abtool.machine import cpu
+from abtool.measure import collect
+from abtool.measure.benchmarks import BenchmarkRunner
+from abtool.measure.cases import CaseRunner
+from abtool.measure.collect import Wanted
+from abtool.measure.workers import Workers
+from abtool.progress import Progress
+from abtool.recipe import files
+from abtool.variants import prebuilt
+from abtool.variants.plan import Plan
+from abtool.variants.request import Sides
+from abtool.variants.stage import staged
+from abtool.variants.variant import Variant
+from abtool.variants.workshop import Workshop
+
+PYTEST = "pytest==8.4.2"
+"""For sides that have none. The last release that runs on Python 3.9."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Sides):
+    cases: Sequence[str] = ()
+    benches: Sequence[str] = ()
+    only: Sequence[str] = ()
+    threshold: float = 0.02
+    budget: float | None = None
+    timeout: float = 60.0
+    threads: Sequence[int] = (1,)
+    outputs: Sequence[Path] = ()
+    """Files that the caller will write, which are therefore not local edits to the host."""
+
+
+def compare(
+    options: Options, progress: Progress | None = None, command: str = ""
+) -> results.Result:
+    """Raises `AbtoolError` when it cannot get as far as measuring. `command` is for the report."""
+    progress = progress or Progress()
+    if max(options.threads) > len(cpu.allowed()):
+        raise UsageError(
+            f"--threads {max(options.threads)}: only {len(cpu.allowed())} CPUs are available"
+        )
+    plan = Plan(options, progress)
+    wanted = _wanted(options, plan)
+
+    def preflight(stand_in: Variant, coming: Collection[str]) -> None:
+        with staged(stand_in, plan.shop) as stage:
+            collect.refuse_absent_imports(stage, wanted, coming)
+
+    own_files = [
+        *(w.file.path for w in wanted),
+        *map(Path, (*plan.recipe.cases, *plan.recipe.benches)),
+        *options.outputs,
+    ]
+    a, b = plan.variants(own_files, preflight)
+    result = results.Result(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        command=command,
+        sub=plan.sub,
+        a=a.side,
+        b=b.side,
+        runtime=plan.shop.runtime.description,
+        cpu=cpu.model(),
+        threshold=options.threshold,
+        notes=plan.notes,
+    )
+    if a.side.library and b.side.library and a.side.library.sha256 == b.side.library.sha256:
+        result.notes.append("Both sides have the same library, byte for byte.")
+    with _workers((a, b), wanted, plan.shop, options.timeout) as workers:
+        _measure(options, wanted, workers, result, progress)
+    ran = any(c.verdict != "skipped" for c in result.cases) or any(
+        r.ratio or r.regressed for r in result.benchmarks
+    )
+    if not ran:
+        result.errors.append(
+            "Nothing was exercised: no case ran, and no benchmark was timed on both sides."
+        )
+    return results.publishable(result)
+
+
+def _wanted(options: Options, plan: Plan) -> list[Wanted]:
+    own = options.cases or options.benches
+    cases, benches = (
+        (options.cases, options.benches) if own else (plan.recipe.cases, plan.recipe.benches)
+    )
+    wanted = [
+        Wanted(files.inspect(path, benchmarks=kind == "bench"), kind)
+        for kind, names in (("case", cases), ("bench", benches))
+        for path in dict.fromkeys(plan.path(name).resolve() for name in names)
+    ]
+    if not wanted:
+        raise UsageError(
+            "there is nothing to run. Pass --case or --bench, or list them in an "
+            "abtool.toml (`abtool init`)"
+        )
+    return wanted
+
+
+@contextmanager
+def _workers(
+    variants: Sequence[Variant], wanted: Sequence[Wanted], shop: Workshop, timeout: float
+) -> Iterator[Workers]:
+    folders = sorted({w.file.path.parent for w in wanted})
+    has_tests = any(w.file.style == "pytest" for w in wanted)
+    spares = [
+        prebuilt.spare_site(PYTEST, variant, shop) if has_tests else None for variant in variants
+    ]
+    limit = shop.recipe.run.memory_mb
+    memory = limit << 20 if limit else int(0.9 * psutil.virtual_memory().available)
+    with ExitStack() as stack:
+        with ThreadPoolExecutor() as pool:  # containers start side by side
+            contexts = [
+                staged(variant, shop, folders, spare)
+                for variant, spare in zip(variants, spares, strict=True)
+            ]
+            stages = list(pool.map(stack.enter_context, contexts))
+        yield stack.enter_context(closing(Workers(stages, memory, timeout)))
+
+
+def _measure(
+    options: Options,
+    wanted: Sequence[Wanted],
+    workers: Workers,
+    result: results.Result,
+    progress: Progress,
+) -> None:
+    found = collect.collect(wanted, workers, options.timeout)
+    for file, kind in found.empty:
+        # A recipe's pattern may also match helper modules, and files of the other kind.
+        if options.cases or options.benches or not (found.cases or found.benchmarks):
+            raise UsageError(
+                f"{file.path} holds no {'test' if file.style == 'pytest' else f'@abtool.{kind}'}"
+            )
+    cases, benchmarks = (collect.select(items, options.only) for items in found[:2])
+    if not cases and not benchmarks:
+        names = ", ".join(item.name for item in [*found.cases, *found.benchmarks][:10])
+        raise UsageError(f"--only {' '.join(options.only)} matches nothing. Some names: {names}")
+    start, budget = time.monotonic(), options.budget or math.inf
+    if cases:
+        with progress.task(f"Running {_count(cases, 'case')}") as advance:
+            deadline = start + (budget / 2 if benchmarks else budget)
+            result.cases = CaseRunner(workers, options.timeout, deadline, result.errors).run(
+                cases, advance
+            )
+    if benchmarks:
+        with progress.task(f"Measuring {_count(benchmarks, 'benchmark')}") as advance:
+            runner = BenchmarkRunner(workers, options.timeout, start + budget, result)
+            runner.run(benchmarks, options.threads, advance)
+
+
+def _count(items: Sequence[object], noun: str) -> str:
+    return f"{len(items)} {noun}{'s' * (len(items) != 1)}"

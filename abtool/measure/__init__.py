@@ -1,0 +1,1 @@
+"""Running cases and benchmarks on two variants."""

@@ -1,0 +1,184 @@
+"""Starting the worker of each side, and talking to it."""
+
+import json
+import os
+import random
+import socket
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from abtool import results
+from abtool.errors import AbtoolError
+from abtool.recipe.files import UserFile
+from abtool.runtime.base import tail
+from abtool.variants.stage import Stage
+
+Message = dict[str, Any]
+
+START_SECONDS = 300
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+class WorkerLostError(AbtoolError):
+    """The worker itself ended, which says nothing of the library."""
+
+
+class Setup(NamedTuple):
+    """What a worker does before it forks."""
+
+    preload: tuple[str, ...] = ()
+    pytest: Path | None = None
+    threads: int | None = None
+
+
+class _HasFile(Protocol):
+    @property
+    def file(self) -> UserFile: ...
+
+
+T = TypeVar("T", bound=_HasFile)
+
+
+def by_setup(members: Iterable[T], collect_tests: bool = True) -> dict[Setup, list[T]]:
+    """Files that begin by importing the same packages share a worker, which imports them once."""
+    groups: dict[tuple[tuple[str, ...], Path | None], list[T]] = {}
+    for member in members:
+        tests = member.file.path if collect_tests and member.file.style == "pytest" else None
+        groups.setdefault((member.file.packages, tests), []).append(member)
+    found = {}
+    for (packages, tests), group in groups.items():
+        shared = [
+            name for name in group[0].file.imports if all(name in m.file.imports for m in group)
+        ]
+        found[Setup(tuple(dict.fromkeys([*packages, *shared])), tests)] = group
+    return found
+
+
+def ending(answer: Message) -> results.Ending:
+    return results.Ending(
+        **{key: answer[key] for key in results.Ending.__struct_fields__ if key in answer}
+    )
+
+
+class Worker:
+    def __init__(self, stage: Stage, setup: Setup, memory: int) -> None:
+        """Returns at once, so that both sides import at the same time. `ready` waits."""
+        self.stage = stage
+        self._folder = Path(tempfile.mkdtemp(dir=stage.scratch))
+        self._listener = socket.socket(socket.AF_UNIX)
+        folder = os.open(self._folder, os.O_RDONLY)
+        self._listener.bind(f"/proc/self/fd/{folder}/socket")
+        os.close(folder)
+        self._listener.listen()
+        self._socket: socket.socket | None = None
+        threads = {
+            name: stage.variant.side.env.get(name, str(setup.threads))
+            for name in (THREAD_VARIABLES if setup.threads else ())
+        }
+        # The environment's size shifts the stack, which is worth a few percent to some code.
+        env = {**stage.env, **threads, "ABTOOL_PADDING": "x" * random.randrange(4096)}
+        config = {
+            "folder": str(self._folder),
+            "preload": setup.preload,
+            "pytest": setup.pytest and str(setup.pytest),
+            "memory": memory,
+        }
+        self._poll = stage.box.spawn(
+            stage.worker_command(config), env, self._folder, self._folder / "log"
+        )
+
+    def ready(self, timeout: float) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        self._listener.settimeout(0.2)
+        with self._listener:
+            while not self._socket:
+                try:
+                    self._socket = self._listener.accept()[0]
+                except TimeoutError:
+                    if self._poll() is not None or time.monotonic() > deadline:
+                        raise self._lost() from None
+        self._lines = self._socket.makefile("rb")
+        self._receive(timeout)
+
+    def ask(self, request: Mapping[str, Any]) -> Message:
+        assert self._socket
+        with suppress(ConnectionError):
+            self._socket.sendall(json.dumps(request).encode() + b"\n")
+        return self._receive(request.get("timeout", 0) + START_SECONDS)
+
+    def _receive(self, timeout: float) -> Message:
+        assert self._socket
+        self._socket.settimeout(timeout)
+        line = b""
+        with suppress(ConnectionError, TimeoutError):
+            line = self._lines.readline()
+        if not line:
+            raise self._lost()
+        self.stage.raise_graft_fault()
+        return dict(json.loads(line))
+
+    def _lost(self) -> WorkerLostError:
+        self.stage.raise_graft_fault()
+        name = self.stage.variant.side.name
+        return WorkerLostError(
+            f"the worker of {name} stopped. Its last output:\n{tail(self._folder / 'log')}"
+        )
+
+    def close(self) -> None:
+        """Waits until it has gone, so that its end does not fall into the next measurement."""
+        self._listener.close()
+        if self._socket:
+            with self._socket, self._lines, suppress(OSError):
+                self._socket.shutdown(socket.SHUT_WR)
+                self._socket.settimeout(2)
+                self._socket.recv(1)
+
+
+class Workers:
+    """The current worker of each side."""
+
+    def __init__(self, stages: Sequence[Stage], memory: int, timeout: float) -> None:
+        self._stages, self._memory, self._timeout = stages, memory, timeout
+        self._current: list[Worker] = []
+        self._unspent: Setup | None = None
+
+    def __getitem__(self, side: int) -> Worker:
+        return self._current[side]
+
+    def prepare(self, setup: Setup) -> None:
+        """Have workers for questions that are no evidence. The next round may then use them."""
+        if self._unspent != setup:
+            self.close()
+            started = {
+                side: Worker(self._stages[side], setup, self._memory)
+                for side in random.sample((0, 1), 2)
+            }
+            self._current = [started[0], started[1]]
+            for side in (0, 1):
+                self._await(side, setup)
+            self._unspent = setup
+
+    def renew(self, setup: Setup) -> None:
+        """Have workers that no earlier round has used."""
+        self.prepare(setup)
+        self._unspent = None
+
+    def _await(self, side: int, setup: Setup) -> None:
+        try:
+            self._current[side].ready(max(self._timeout, START_SECONDS / 5))
+        except WorkerLostError:
+            # An import that fails on one side is a finding. Each child will meet it for itself.
+            self._current[side].close()
+            self._current[side] = Worker(
+                self._stages[side], Setup(threads=setup.threads), self._memory
+            )
+            self._current[side].ready(START_SECONDS)
+
+    def close(self) -> None:
+        for worker in self._current:
+            worker.close()
+        self._current, self._unspent = [], None

@@ -1,0 +1,16 @@
+"""How a job tells its caller what it is doing. This base class stays silent."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Advance = Callable[[int, int], None]
+"""Takes the steps done and the steps in all."""
+
+
+class Progress:
+    def say(self, text: str) -> None:
+        pass
+
+    @contextmanager
+    def task(self, title: str) -> Iterator[Advance]:
+        yield lambda done, total: None

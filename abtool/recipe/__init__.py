@@ -1,0 +1,1 @@
+"""Recipes, and the case and benchmark files that they name."""

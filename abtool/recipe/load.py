@@ -1,0 +1,137 @@
+"""Finding, reading and checking a recipe."""
+
+import difflib
+import glob
+import os
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from packaging.requirements import InvalidRequirement, Requirement
+
+from abtool.errors import UsageError
+from abtool.folders import shipped
+from abtool.recipe.model import Recipe
+
+FILE_NAME = "abtool.toml"
+Table = dict[str, Any]
+
+
+def find(choice: str | None, folder: Path, root: Path, sides_have: Callable[[str], bool]) -> Recipe:
+    """The recipe for a command run in `folder`, inside the project at `root`.
+
+    `sides_have` tells whether a prebuilt side or host has the named package.
+    """
+    own: Path | None
+    if choice:
+        own = _named(choice, folder)
+    else:
+        upwards = [f / FILE_NAME for f in (folder, *folder.parents) if f.is_relative_to(root)]
+        own = next(filter(Path.exists, upwards), None) or recognise_project(root)
+    table = _read(own) if own else {}
+    for path in built_in().values():
+        known = _read(path)
+        package = known.get("recognise", {}).get("package")
+        if path != own and package and sides_have(package):
+            # How to load, seed and graft that package holds, whatever the recipe runs on it.
+            handling = {k: known[k] for k in ("hooks", "packages", "graft", "run") if k in known}
+            table = handling | table if own else known
+            break
+    return msgspec.convert(table, Recipe)
+
+
+def built_in() -> dict[str, Path]:
+    found = sorted(shipped("recipes").glob(f"*/{FILE_NAME}"))
+    return {path.parent.name: path for path in found}
+
+
+def recognise_project(root: Path) -> Path | None:
+    for path in built_in().values():
+        markers = _read(path).get("recognise", {}).get("files")
+        if markers and all((root / marker).exists() for marker in markers):
+            return path
+    return None
+
+
+def _named(name: str, folder: Path) -> Path:
+    if (folder / name).is_file():
+        return (folder / name).resolve()
+    if name in built_in():
+        return built_in()[name]
+    raise UsageError(f"the recipe {name} is neither a file nor built in ({', '.join(built_in())})")
+
+
+def _read(path: Path, reading: tuple[Path, ...] = ()) -> Table:
+    if path in reading:
+        raise UsageError(f"{path} extends itself")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _refuse_unknown_keys(table, Recipe, "")
+        recipe = msgspec.convert(table, Recipe)
+        _check(recipe)
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        raise UsageError(f"{path}: {str(error).replace('`$.', '`')}") from None
+    for key in ("cases", "benches"):
+        if key in table:
+            table[key] = [file for pattern in table[key] for file in _matches(path, key, pattern)]
+    for holder, key in ((table, "hooks"), (table.get("container", {}), "dockerfile")):
+        if key in holder:
+            holder[key] = _matches(path, key, glob.escape(holder[key]))[0]
+    if not recipe.extends:
+        return table
+    return _merged(_read(_named(recipe.extends, path.parent), (*reading, path)), table)
+
+
+def _merged(base: Table, own: Table) -> Table:
+    both = [key for key in own if isinstance(own[key], dict) and key in base]
+    return base | own | {key: _merged(base[key], own[key]) for key in both}
+
+
+def _matches(recipe: Path, key: str, pattern: str) -> list[str]:
+    found = [
+        recipe.parent / name
+        for name in sorted(glob.glob(pattern, root_dir=recipe.parent, recursive=True))
+    ]
+    files = [
+        os.path.abspath(f)
+        for f in found
+        if f.is_file() and f.name not in ("__init__.py", "conftest.py")
+    ]
+    if not files:
+        raise UsageError(f"{recipe}: {key} names {pattern}, which matches no file")
+    return files
+
+
+def _refuse_unknown_keys(table: Table, model: type[Struct], prefix: str) -> None:
+    fields = {field.name: field.type for field in msgspec.structs.fields(model)}
+    for key, value in table.items():
+        if key not in fields:
+            close = difflib.get_close_matches(key.lower(), fields, n=1)
+            if prefix and key in Recipe.__struct_fields__:
+                hint = "It belongs above the first [table]"
+            else:
+                hint = (
+                    f"Did you mean {prefix}{close[0]}?" if close else f"Known: {', '.join(fields)}"
+                )
+            raise ValueError(f"unknown key {prefix}{key}. {hint}")
+        inner = fields[key]
+        if isinstance(value, dict) and isinstance(inner, type) and issubclass(inner, Struct):
+            _refuse_unknown_keys(value, inner, f"{prefix}{key}.")
+
+
+def _check(recipe: Recipe) -> None:
+    for output in recipe.build.outputs:
+        if not output or os.path.isabs(output) or ".." in Path(output).parts:
+            raise ValueError(f"build.outputs must lie inside the project, and {output!r} does not")
+    if recipe.container.image and recipe.container.dockerfile:
+        raise ValueError("give container.image or container.dockerfile, not both")
+    for condition in recipe.packages:
+        try:
+            Requirement(condition)
+        except InvalidRequirement:
+            raise ValueError(
+                f"packages: {condition} is not a requirement such as torch<2.3"
+            ) from None

@@ -1,0 +1,62 @@
+"""The keys of `abtool.toml`."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+
+class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Recognise(_Table, frozen=True):
+    files: list[str] = []
+    package: str | None = None
+
+
+class Build(_Table, frozen=True):
+    command: str | None = None
+    outputs: list[str] = []
+    incremental: bool = False
+    env: dict[str, str | int] = {}
+    pass_env: list[str] = []
+    duration: str | None = None
+
+
+class Container(_Table, frozen=True):
+    image: str | None = None
+    dockerfile: str | None = None
+    base: str | None = None
+
+
+class Run(_Table, frozen=True):
+    python: str | None = None
+    env: dict[str, str | int] = {}
+    memory_mb: Annotated[int, Meta(gt=0)] | None = None
+
+
+class Graft(_Table, frozen=True):
+    sub: str | None = None
+    release_tag: str | None = None
+    release_pip: str | None = None
+    binary: str | None = None
+    module: str | None = None
+    symbols: list[str] = []
+    target: str | None = None
+    headers: list[str] = []
+    abi_ignore: list[str] = []
+
+
+class Recipe(_Table, frozen=True):
+    """Once loaded, `cases`, `benches`, `hooks` and `container.dockerfile` are absolute paths."""
+
+    extends: str | None = None
+    cases: list[str] = []
+    benches: list[str] = []
+    hooks: str | None = None
+    packages: dict[str, list[str]] = {}
+    recognise: Recognise = field(default_factory=Recognise)
+    build: Build = field(default_factory=Build)
+    container: Container = field(default_factory=Container)
+    run: Run = field(default_factory=Run)
+    graft: Graft = field(default_factory=Graft)

@@ -1,0 +1,44 @@
+"""The report for a pull request."""
+
+import re
+
+import jinja2
+
+from abtool.folders import shipped
+from abtool.report import wording
+from abtool.results import MARKDOWN_END, Result
+
+
+def render(result: Result) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(shipped("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"code": code, "cell": cell, "block": block}
+    text = environment.get_template("report.md.j2").render(result=result, wording=wording)
+    return re.sub(r"\n*$", "\n\n", text, count=1) + MARKDOWN_END.decode()
+
+
+def code(text: str) -> str:
+    """Users' text in a line. In a code span it cannot be markup, a mention or an issue link."""
+    line = " ".join(wording.printable(text).split())
+    ticks = _fence(line, 1)
+    pad = " " * ("`" in line)
+    return f"{ticks}{pad}{line}{pad}{ticks}" if line else ""
+
+
+def cell(text: str) -> str:
+    """The same in a table, where a pipe ends the cell even inside a code span."""
+    return code(text).replace("|", "\\|")
+
+
+def block(text: str) -> str:
+    """Users' text of several lines."""
+    lines = wording.printable(text).strip("\n")
+    return f"{_fence(lines, 3)}text\n{lines}\n{_fence(lines, 3)}"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

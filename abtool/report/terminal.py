@@ -1,0 +1,84 @@
+"""The report as tables on a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from abtool.report import wording
+from abtool.report.wording import printable
+from abtool.results import Exit, Result
+
+_COLOURS = {
+    "regressed": "red",
+    "slower": "red",
+    "failed": "red",
+    "fixed": "green",
+    "faster": "green",
+    "passing": "dim",
+    "same": "dim",
+}
+_HEADLINE_COLOURS = {Exit.OK: "green", Exit.REGRESSED: "red", Exit.UNFINISHED: "yellow"}
+
+
+def render(result: Result) -> RenderableType:
+    return Group(*_parts(result))
+
+
+def _parts(result: Result) -> Iterator[RenderableType]:
+    facts = [[title, *values] for title, values in wording.what_ran(result)]
+    yield _table(["", "A", "B"], [*facts, ["Ran", result.runtime, result.runtime]])
+    if result.cases:
+        yield _table(
+            ["Case", "Verdict", "A", "B", "Detail"],
+            [
+                [
+                    c.name,
+                    c.verdict,
+                    wording.outcome(c.a),
+                    wording.outcome(c.b),
+                    (c.note or c.b.detail or c.a.detail).partition("\n")[0][:120],
+                ]
+                for c in wording.sorted_cases(result)
+            ],
+        )
+    if result.benchmarks or result.not_exercised:
+        timed = [
+            [
+                r.name,
+                r.verdict,
+                *wording.times(r),
+                wording.speed_up(r),
+                wording.speed_up_interval(r),
+            ]
+            for r in wording.sorted_benchmarks(result)
+        ]
+        skipped = [[name, "skipped", "", "", "", why] for name, why in result.not_exercised.items()]
+        yield _table(
+            ["Benchmark", "Verdict", "A", "B", "Speed-up (A over B)", "95% interval"],
+            timed + skipped,
+        )
+    for row in result.benchmarks:
+        if failure := row.b.failure or row.a.failure:
+            yield Text(printable(f"{row.name}: {failure.detail}"))
+    for line in (*result.notes, *result.errors):
+        yield Text(printable(line), "yellow")
+    status = result.exit_status
+    yield Text.assemble(
+        (f"{wording.HEADLINES[status]}. ", f"bold {_HEADLINE_COLOURS[status]}"),
+        wording.counts(result),
+    )
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        style = _COLOURS.get(row[1], "yellow") if "Verdict" in headings else ""
+        table.add_row(
+            *(Text(printable(cell), style if index == 1 else "") for index, cell in enumerate(row))
+        )
+    return table

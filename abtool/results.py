@@ -1,0 +1,159 @@
+"""The result of a compare: what is saved as JSON, and what every report is made from."""
+
+import enum
+import json
+import re
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from abtool.errors import UsageError
+
+FORMAT = 1
+JSON_START = b'{\n "tool": "abtool"'
+MARKDOWN_END = b"<!-- abtool report -->\n"
+"""By these two, a report that was saved in the checkout is not taken for a local edit."""
+
+Outcome = Literal["pass", "wrong", "error", "crash", "hang", "oom", "skipped"]
+CaseVerdict = Literal["fixed", "regressed", "failing", "passing", "flaky", "skipped"]
+BenchmarkVerdict = Literal["slower", "faster", "same", "undecided", "failed"]
+
+
+class Exit(enum.IntEnum):
+    OK = 0
+    REGRESSED = 1
+    UNFINISHED = 3
+
+
+class Ending(Struct, kw_only=True):
+    """How one process ended."""
+
+    outcome: Outcome
+    detail: str = ""
+    signal: str | None = None
+    stack: str = ""
+    output: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in ("pass", "skipped")
+
+
+class CaseSide(Ending, kw_only=True):
+    """The commonest failure, if any run failed."""
+
+    runs: int = 0
+    failures: int = 0
+
+
+class Case(Struct, kw_only=True):
+    name: str
+    verdict: CaseVerdict
+    a: CaseSide
+    b: CaseSide
+    note: str = ""
+
+
+class BenchmarkSide(Struct, kw_only=True):
+    seconds: float | None = None
+    samples: list[float] = []
+    """Seconds per call in each pair of processes, in the same order on both sides."""
+    failure: Ending | None = None
+
+
+class Benchmark(Struct, kw_only=True):
+    name: str
+    verdict: BenchmarkVerdict
+    ratio: float | None = None
+    interval: tuple[float, float] | None = None
+    a: BenchmarkSide
+    b: BenchmarkSide
+
+    @property
+    def regressed(self) -> bool:
+        return self.verdict == "slower" or (bool(self.b.failure) and not self.a.failure)
+
+
+class Library(Struct, kw_only=True):
+    name: str
+    sha256: str
+    entry_points: int
+    trapped: list[str]
+    abi: str
+
+
+class Side(Struct, kw_only=True):
+    """What ran on one side."""
+
+    name: str
+    method: Literal["source", "graft", "pip", "python"] = "source"
+    commit: str | None = None
+    subject: str | None = None
+    patches: list[str] = []
+    env: dict[str, str] = {}
+    host: str | None = None
+    library: Library | None = None
+    reports: str | None = None
+    """The versions that the running side gave for itself."""
+    python: str = ""
+    packages: list[str] = []
+    built: bool = False
+    """False when it came from the cache or needed no build."""
+
+
+class Result(Struct, kw_only=True):
+    tool: str = "abtool"
+    format: int = FORMAT
+    created: str
+    command: str = ""
+    sub: str | None = None
+    a: Side
+    b: Side
+    runtime: str
+    cpu: str
+    threshold: float
+    cases: list[Case] = []
+    benchmarks: list[Benchmark] = []
+    not_exercised: dict[str, str] = {}
+    """Benchmarks that cannot run here, with the reason. Such cases are `skipped` in `cases`."""
+    culprits: list[Any] = []
+    findings: list[Any] = []
+    notes: list[str] = []
+    errors: list[str] = []
+    """Why some of the work could not be done. None of these is a finding."""
+
+    @property
+    def exit_status(self) -> Exit:
+        if any(c.verdict == "regressed" for c in self.cases) or any(
+            b.regressed for b in self.benchmarks
+        ):
+            return Exit.REGRESSED
+        return Exit.UNFINISHED if self.errors else Exit.OK
+
+
+def publishable(result: Result) -> Result:
+    """Without passwords in URLs, and with `?` for any byte of a file name that is not text."""
+    text = json.dumps(result, default=msgspec.structs.asdict, ensure_ascii=False)
+    text = re.sub(r"(?<=://)[^/@\s\"\\]+@", "", text)
+    return msgspec.json.decode(text.encode(errors="replace"), type=Result)
+
+
+def encode(result: Result) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(result), indent=1) + b"\n"
+
+
+def decode(content: bytes, name: str) -> Result:
+    try:
+        fields = json.loads(content)
+        if (
+            isinstance(fields, dict)
+            and isinstance(fields.get("format"), int)
+            and fields["format"] > FORMAT
+        ):
+            raise UsageError(
+                f"{name} has format {fields['format']}, from a newer abtool. Upgrade to read it"
+            )
+        return msgspec.convert(fields, Result)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise UsageError(f"{name} is not an abtool result: {error}") from None

@@ -1,0 +1,93 @@
+"""Commands in a long-lived container, through the Docker SDK."""
+
+import fcntl
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import docker
+from docker.errors import APIError, NotFound
+from docker.models.images import Image
+from docker.types import Mount
+
+from abtool.runtime.base import Box, Poll, Runtime
+from abtool.runtime.engine import build_network, engine_errors
+
+LABEL = "abtool"
+
+
+class ContainerRuntime(Runtime):
+    def __init__(self, client: docker.DockerClient, image: Image, name: str) -> None:
+        self._client = client
+        self.image = str(image.id)
+        self.description = f"in a container of {name} ({image.short_id})"
+        with engine_errors("read the engine's settings"):
+            rootless = any(
+                "rootless" in option for option in client.info()["SecurityOptions"] or []
+            )
+        # A rootless engine maps the container's root to the user.
+        self._user = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+        self.environment = {
+            "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+            **dict(entry.split("=", 1) for entry in image.attrs["Config"].get("Env") or []),
+            "HOME": "/tmp",
+            "USER": "abtool",
+        }
+
+    @contextmanager
+    def open(
+        self, writable: Sequence[Path], readable: Sequence[Path] = (), network: bool = False
+    ) -> Iterator[Box]:
+        name = f"abtool-{uuid.uuid4().hex[:12]}"
+        # The container's main process waits for this lock, so it ends when abtool does, even by
+        # kill -9, and the engine then removes it.
+        with tempfile.NamedTemporaryFile(prefix="abtool-", suffix=".lock") as lifeline:
+            fcntl.flock(lifeline, fcntl.LOCK_EX)
+            folders = dict.fromkeys([*readable, Path(lifeline.name)], True) | dict.fromkeys(
+                writable, False
+            )
+            try:
+                with engine_errors("start a container"):
+                    self._client.containers.run(
+                        str(self.image),
+                        entrypoint=["flock", "-s", lifeline.name, "true"],
+                        name=name,
+                        labels=[LABEL],
+                        mounts=[Mount(str(f), str(f), "bind", ro) for f, ro in folders.items()],
+                        network_mode=build_network(self._client) if network else "none",
+                        user=self._user,
+                        shm_size="2g",
+                        init=True,
+                        auto_remove=True,
+                        detach=True,
+                    )
+                yield _Container(self._client.api, name)
+            finally:
+                self._remove(name)
+
+    def _remove(self, name: str) -> None:
+        with suppress(NotFound, OSError):
+            try:
+                self._client.api.remove_container(name, force=True)
+            except APIError:  # the engine's own removal got there first
+                self._client.api.wait(name, timeout=30, condition="removed")
+
+
+class _Container(Box):
+    def __init__(self, api: docker.APIClient, name: str) -> None:
+        self._api, self._name = api, name
+
+    def _start(self, argv: list[str], env: Mapping[str, str], cwd: Path) -> Poll:
+        with engine_errors("start a command in the container"):
+            made = self._api.exec_create(self._name, argv, environment=dict(env), workdir=str(cwd))
+            self._api.exec_start(made["Id"], detach=True)
+
+        def poll() -> int | None:
+            with engine_errors("follow a command in the container"):
+                state = self._api.exec_inspect(made["Id"])
+            return None if state["Running"] else state["ExitCode"]
+
+        return poll

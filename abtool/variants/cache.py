@@ -1,0 +1,101 @@
+"""Immutable cache entries, named by everything that went into them."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from abtool.folders import cache_root
+from abtool.history.export import remove
+from abtool.progress import Progress
+
+T = TypeVar("T")
+
+LAYOUT = 1
+"""Part of every key. Raise it when the same inputs would now give another entry."""
+
+
+class Entry(NamedTuple, Generic[T]):
+    folder: Path
+    facts: T
+    """What the function that made the entry returned."""
+    made_now: bool
+
+
+class _Seal(msgspec.Struct, Generic[T]):
+    inputs: Any
+    facts: T
+    files: dict[bytes, tuple[int, int]]
+
+
+def key(inputs: object) -> str:
+    return hashlib.sha256(repr((LAYOUT, inputs)).encode(errors="surrogateescape")).hexdigest()[:20]
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def entry(
+    kind: str, inputs: object, facts: type[T], make: Callable[[Path], T], progress: Progress
+) -> Entry[T]:
+    """Have `make` fill the entry's folder, unless it has done so before.
+
+    `inputs` must have a stable `repr`. An entry counts once it is sealed, and only while its
+    files are as they were then. One that failed stays until the next try, for its log.
+    """
+    folder = cache_root() / kind / key(inputs)
+    seal = folder / "seal"
+    with locked(folder, progress):
+        with suppress(OSError, msgspec.DecodeError):
+            sealed = msgspec.msgpack.decode(seal.read_bytes(), type=_Seal[facts])  # type: ignore[valid-type]
+            root = os.fsencode(folder) + b"/"
+            if all(_stamp(root + name) == stamp for name, stamp in sealed.files.items()):
+                return Entry(folder, sealed.facts, False)
+        remove(seal)
+        remove(folder)
+        folder.mkdir()
+        found = make(folder)
+        seal.write_bytes(msgspec.msgpack.encode(_Seal(ascii(inputs), found, _stamps(folder))))
+        return Entry(folder, found, True)
+
+
+def is_sealed(kind: str, inputs: object) -> bool:
+    return (cache_root() / kind / key(inputs) / "seal").exists()
+
+
+@contextmanager
+def locked(folder: Path, progress: Progress) -> Iterator[None]:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(f"{folder}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        with progress.task(f"Waiting for another abtool that is using {folder}"):
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _stamps(folder: Path) -> dict[bytes, tuple[int, int]]:
+    root = os.fsencode(folder)
+    paths = (
+        os.path.join(parent, name)
+        for parent, _, names in os.walk(root)
+        if not parent.endswith(b"__pycache__")
+        for name in names
+    )
+    return {path[len(root) + 1 :]: _stamp(path) for path in paths}
+
+
+def _stamp(path: bytes) -> tuple[int, int]:
+    status = os.lstat(path)
+    return status.st_size, int(status.st_mtime)  # whole seconds survive a tar of the cache

@@ -1,0 +1,100 @@
+"""The user's checkout as a host: its local edits, and the release that it may be."""
+
+import fnmatch
+import functools
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from abtool import results
+from abtool.errors import UsageError
+from abtool.folders import cache_root
+from abtool.history.repository import Repository
+from abtool.history.snapshot import Snapshot
+from abtool.history.store import GitError
+
+
+def open_repository(folder: Path) -> Repository:
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder")
+    try:
+        return Repository.containing(folder)
+    except GitError as error:
+        raise UsageError(
+            f"git refs need a git repository, and {folder} is not in one: {error}"
+        ) from None
+
+
+class Checkout:
+    def __init__(self, project: Repository, sub: str, own_files: Collection[Path]) -> None:
+        """`own_files` are abtool's inputs and outputs. Untracked, they are not part of the host."""
+        if not project.worktree:
+            raise UsageError(f"--sub needs a checkout, and {project.label} has none")
+        self.sub = sub
+        self._own_files = {*(path.resolve() for path in own_files), *_redirected_output()}
+        self.host = Snapshot.working_copy(project, self._is_ours)
+        self.library, self._recorded = self.host.locate(sub)
+
+    def resolve(self, ref: str) -> str:
+        """HEAD of a submodule that is not checked out is what its parent records."""
+        if not self.library.worktree and ref.partition("~")[0].partition("^")[0] == "HEAD":
+            ref = ref.replace("HEAD", self._recorded, 1)
+        return self.library.resolve(ref)
+
+    @functools.cached_property
+    def edits(self) -> list[str]:
+        return [path for path, _ in self.host.edits(self.sub)]
+
+    def nearest_release(self, tag_pattern: str) -> str | None:
+        """What `*` stands for in the nearest tag of the host that matches the pattern."""
+        repository = self.host.repository
+        try:
+            nearest = repository.ask_clone(
+                "describe", "--tags", "--abbrev=0", "--match", tag_pattern
+            )
+        except GitError:
+            return None
+        tags = repository.ask_clone("tag", "--points-at", repository.resolve(nearest.strip()))
+        # The shortest, because v2.2.0 and its last release candidate are one commit.
+        tag = min(fnmatch.filter(tags.split(), tag_pattern), key=len)
+        before, _, after = tag_pattern.partition("*")
+        return tag.removeprefix(before).removesuffix(after)
+
+    def release(self, tag_pattern: str) -> str | None:
+        """The same, if the checkout equals that tag apart from where `sub` points.
+
+        Untracked files do not count: a stray note must not turn minutes into hours.
+        """
+        version = self.nearest_release(tag_pattern)
+        if not version:
+            return None
+        commit = self.host.repository.resolve(tag_pattern.replace("*", version))
+        return (
+            version
+            if all(untracked for _, untracked in self.host.edits(self.sub, commit))
+            else None
+        )
+
+    def _is_ours(self, path: Path) -> bool:
+        if (
+            path in self._own_files
+            or path.is_relative_to(cache_root())
+            or "__pycache__" in path.parts
+        ):
+            return True
+        if path.suffix in (".json", ".md") and path.is_file() and path.stat().st_size < 1 << 26:
+            content = path.read_bytes()
+            return content.startswith(results.JSON_START) or content.endswith(results.MARKDOWN_END)
+        return False
+
+
+def has_edits(repository: Repository) -> bool:
+    return bool(
+        repository.worktree
+        and repository.ask_clone("status", "--porcelain", "--untracked-files=no")
+    )
+
+
+def _redirected_output() -> list[Path]:
+    """The shell makes `report.md` in `abtool compare > report.md` before abtool starts."""
+    return [Path(os.path.realpath(f"/proc/self/fd/{number}")) for number in (1, 2)]

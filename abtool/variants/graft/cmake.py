@@ -1,0 +1,123 @@
+"""Building any CMake project's shared library, and nothing else of it."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from abtool.errors import BuildError, UsageError
+from abtool.history import export
+from abtool.history.snapshot import Snapshot
+from abtool.machine import cpu
+from abtool.variants import cache, workspace
+from abtool.variants.graft import library
+from abtool.variants.graft.library import Contents, Library
+from abtool.variants.workshop import Run, Workshop
+
+T = TypeVar("T")
+Target = dict[str, Any]
+_API = "build/.cmake/api/v1"
+
+
+class CMakeBuild:
+    def __init__(
+        self, name: str, snapshot: Snapshot, arguments: Sequence[str], shop: Workshop
+    ) -> None:
+        if "CMakeLists.txt" not in snapshot.entries:
+            raise UsageError(
+                f"{snapshot.repository.label} has no CMakeLists.txt at {name}, and only CMake "
+                "libraries are built for a graft. Build it yourself and pass lib:PATH"
+            )
+        self._name, self._shop, self._arguments = name, shop, list(arguments)
+        self._project = snapshot.repository.label
+        self._files = {f"src/{path}": file for path, file in snapshot.files().items()}
+        self._method = self._arguments, shop.recipe.graft.target, shop.toolchain()
+        self._inputs = export.digest(self._files), self._method
+
+    @property
+    def is_cached(self) -> bool:
+        return cache.is_sealed("libraries", self._inputs)
+
+    def library(self) -> Library:
+        def build(folder: Path, root: Path, target: Target, run: Run) -> Contents:
+            jobs = str(len(cpu.allowed()))
+            run(["cmake", "--build", "build", "--target", target["name"], "--parallel", jobs])
+            made = root / "build" / target["artifacts"][0]["path"]
+            return library.keep(made.resolve(), _include_folders(target, root), folder)
+
+        built = self._configured(
+            "libraries", Contents, f"Building the library at {self._name}", build
+        )
+        return Library(built.folder, built.facts, built.made_now)
+
+    def headers(self) -> list[Path]:
+        """Only configures: some headers are generated."""
+
+        def keep(folder: Path, root: Path, target: Target, run: Run) -> list[str]:
+            return library.keep_headers(_include_folders(target, root), folder)
+
+        kept = self._configured("headers", list[str], f"Reading the headers of {self._name}", keep)
+        return [kept.folder / name for name in kept.facts]
+
+    def _configured(
+        self, kind: str, facts: type[T], title: str, then: Callable[[Path, Path, Target, Run], T]
+    ) -> cache.Entry[T]:
+        progress = self._shop.progress
+
+        def make(folder: Path) -> T:
+            def build(root: Path) -> T:
+                with self._shop.building(title, root, folder / "build.log") as run:
+                    return then(folder, root, self._configure(root, run), run)
+
+            # Headers have a tree of their own, so that asking for them costs no rebuild.
+            return workspace.build_in(
+                (self._project, self._method, kind), self._files, build, progress
+            )
+
+        return cache.entry(kind, self._inputs, facts, make, progress)
+
+    def _configure(self, root: Path, run: Run) -> Target:
+        """Always afresh: globs must see new files, and options their new defaults. Objects stay."""
+        if "cmake" not in self._shop.tools:
+            raise UsageError(f"cmake is not installed {self._shop.runtime.description}")
+        export.remove(root / "build" / "CMakeCache.txt")
+        export.remove(root / _API / "reply")
+        (root / _API / "query").mkdir(parents=True, exist_ok=True)
+        (root / _API / "query" / "codemodel-v2").touch()
+        defaults = ["-DCMAKE_BUILD_TYPE=Release", "-DBUILD_SHARED_LIBS=ON"]
+        if "ninja" in self._shop.tools and not any(a.startswith("-G") for a in self._arguments):
+            defaults.append("-GNinja")
+        run(["cmake", "-S", "src", "-B", "build", *defaults, *self._arguments])
+        return _choose(_shared_libraries(root / _API / "reply"), self._shop.recipe.graft.target)
+
+
+def _shared_libraries(reply: Path) -> list[Target]:
+    model = json.loads(next(reply.glob("codemodel-v2-*.json")).read_bytes())
+    listed = model["configurations"][0]["targets"]
+    targets = (json.loads((reply / target["jsonFile"]).read_bytes()) for target in listed)
+    return [target for target in targets if target["type"] == "SHARED_LIBRARY"]
+
+
+def _choose(targets: list[Target], name: str | None) -> Target:
+    """The named one; else the one that is installed, and that none of the others needs."""
+    if not targets:
+        raise BuildError("the project has no shared-library target. Ask for one with --cmake-arg")
+    if name:
+        chosen = [target for target in targets if target["name"] == name]
+    else:
+        chosen = [target for target in targets if "install" in target] or targets
+        needed = {need["id"] for target in chosen for need in target.get("dependencies", [])}
+        chosen = [target for target in chosen if target["id"] not in needed]
+    if len(chosen) != 1:
+        listed = ", ".join(target["name"] for target in targets)
+        raise UsageError(f"set graft.target in the recipe to one of the shared libraries: {listed}")
+    return chosen[0]
+
+
+def _include_folders(target: Target, root: Path) -> list[Path]:
+    """The target's own include folders; for a project that sets none, those of its sources."""
+    groups = target.get("compileGroups", [])
+    folders = [Path(include["path"]) for group in groups for include in group.get("includes", [])]
+    sources = [(root / "src" / source["path"]).parent for source in target.get("sources", [])]
+    inside = [f for f in folders if f.is_relative_to(root) and f.is_dir()]
+    return list(dict.fromkeys(inside or [f for f in sources if f.is_relative_to(root / "src")]))

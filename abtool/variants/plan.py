@@ -1,0 +1,241 @@
+"""From the user's request to two variants. What can be refused is, before anything is built."""
+
+import functools
+import os
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from abtool import results
+from abtool.errors import AbtoolError, UsageError
+from abtool.history.repository import Repository
+from abtool.progress import Progress
+from abtool.recipe import load
+from abtool.runtime.base import Runtime
+from abtool.runtime.choose import container_runtime
+from abtool.runtime.local import LocalRuntime
+from abtool.variants import checkout, interpreter, prebuilt
+from abtool.variants.checkout import Checkout
+from abtool.variants.graft import library as libraries
+from abtool.variants.graft.grafter import Grafter
+from abtool.variants.refs import Ref
+from abtool.variants.request import Sides, Spec
+from abtool.variants.source import SourceBuild
+from abtool.variants.variant import Variant
+from abtool.variants.workshop import Workshop
+
+Preflight = Callable[[Variant, Collection[str]], None]
+"""Gets a stand-in for a variant that is about to be built, and the modules that the build adds."""
+
+
+class Plan:
+    def __init__(self, sides: Sides, progress: Progress) -> None:
+        sides.check()
+        self._sides, self._progress = sides, progress
+        self.folder = sides.folder.resolve()
+        if not self.folder.is_dir():
+            raise UsageError(f"{sides.folder} is not a folder")
+        self.notes: list[str] = []
+        self._project: Repository | None = None
+        try:
+            self._project = checkout.open_repository(self.folder)
+        except UsageError:
+            if "ref" in sides.kinds and not sides.lib:
+                raise
+        self._root = self._project.worktree or self.folder if self._project else self.folder
+        self._pythons: dict[str, interpreter.Interpreter] = {}
+        self._pips: dict[str, list[str]] = {}
+        for spec in filter(None, (*sides.specs, sides.prebuilt_host)):
+            if spec.kind == "python":
+                self._pythons[spec.text] = interpreter.at(spec.value, self.folder)
+            elif spec.kind == "pip":
+                self._pips[spec.text] = prebuilt.requirements(spec.value, self.folder)
+            elif spec.kind == "lib":
+                libraries.check_prebuilt(self.path(spec.value))
+        self.recipe = load.find(sides.recipe, self.folder, self._root, self._sides_have)
+        self.sub = sides.sub and self._from_root(sides.sub)
+
+    @functools.cached_property
+    def shop(self) -> Workshop:
+        runtime: Runtime = LocalRuntime()
+        required = self._sides.runtime == "docker"
+        if required or (self._sides.runtime == "auto" and self._sides.prefers_container):
+            wish = self.recipe.container
+            dockerfile = Path(wish.dockerfile) if wish.dockerfile else None
+            runtime = container_runtime(required, wish.image, dockerfile, wish.base, self._progress)
+        return Workshop(runtime, self.recipe, self._progress)
+
+    def path(self, name: str) -> Path:
+        return self.folder / os.path.expanduser(name)
+
+    def variants(self, own_files: Collection[Path], preflight: Preflight) -> list[Variant]:
+        """`own_files` are the case, benchmark and output files of this run."""
+        sides = self._sides
+        inside = self._checkout([*own_files, self._root / load.FILE_NAME])
+        both = [
+            results.Side(name=sides.a, env=dict(sides.a_env), patches=list(sides.a_patches)),
+            results.Side(name=sides.b, env=dict(sides.b_env), patches=list(sides.b_patches)),
+        ]
+        refs = self._refs(both, inside)
+        if host := sides.prebuilt_host or self._release_host(inside, refs):
+            return self._grafts(both, refs, host, inside, preflight)
+        if sides.must_graft:
+            raise UsageError(
+                "--lib and lib: need a host to graft into: --host pip:SPEC or python:PATH"
+            )
+        builds = self._source_builds(refs, inside, preflight) if refs else {}
+        return [
+            builds[i].variant() if i in builds else self._prebuilt(side)
+            for i, side in enumerate(both)
+        ]
+
+    def _checkout(self, own_files: Collection[Path]) -> Checkout | None:
+        if self._project and self.sub:
+            return Checkout(self._project, self.sub, own_files)
+        usual = self.recipe.graft.sub
+        if self._project and usual and self._sides.must_graft and self._sides.host == "auto":
+            with suppress(UsageError):  # only to see whether it is a release
+                return Checkout(self._project, usual, own_files)
+        return None
+
+    def _refs(self, both: list[results.Side], inside: Checkout | None) -> dict[int, Ref]:
+        """The sides that are git refs, by position."""
+        if "ref" not in self._sides.kinds:
+            return {}
+        lib = self._sides.lib
+        within = (
+            checkout.open_repository(self.path(lib))
+            if lib
+            else inside
+            if self.sub
+            else self._project
+        )
+        assert within
+        if checkout.has_edits(within.library if isinstance(within, Checkout) else within):
+            self.notes.append(
+                f"Uncommitted edits in {lib or self.sub or 'the project'} are in neither side."
+            )
+        return {
+            i: Ref(both[i], within, self.folder)
+            for i, spec in enumerate(self._sides.specs)
+            if spec.kind == "ref"
+        }
+
+    def _release_host(self, inside: Checkout | None, refs: dict[int, Ref]) -> Spec | None:
+        """For `--host auto`: the wheel of the release that the checkout is, if there is one."""
+        sides, graft = self._sides, self.recipe.graft
+        if not (inside and graft.release_tag and graft.release_pip and inside.sub == graft.sub):
+            return None
+        if (
+            sides.host != "auto"
+            or sides.kinds & {"pip", "python"}
+            or os.uname().machine != "x86_64"
+        ):
+            return None
+        version = inside.release(graft.release_tag)
+        if not version or any(ref.host_patches for ref in refs.values()):
+            return None
+        spec = graft.release_pip.replace("*", version)
+        try:
+            prebuilt.resolve([spec], self.shop.python, self._progress)
+        except UsageError:
+            self._progress.say(f"There is no wheel of {spec} for Python {self.shop.python.minor}.")
+            return None
+        self._pips[f"pip:{spec}"] = [spec]
+        return Spec.parse(f"pip:{spec}")
+
+    def _grafts(
+        self,
+        both: list[results.Side],
+        refs: dict[int, Ref],
+        host: Spec,
+        inside: Checkout | None,
+        preflight: Preflight,
+    ) -> list[Variant]:
+        for patch in (patch for ref in refs.values() for patch in ref.host_patches):
+            raise UsageError(
+                f"{patch} changes the host, and {host.text} is already built. Use --host source"
+            )
+        if inside and inside.edits:
+            self.notes.append(
+                f"The host is {host.text}, so local edits reach neither side: "
+                f"{_some(inside.edits)}."
+            )
+        base = self._prebuilt(results.Side(name=host.text))
+        history = next((ref.library.repository for ref in refs.values()), None)
+        grafter = Grafter(base, history, self._sides.cmake_args, self.shop)
+        builds = {i: grafter.build(ref.side.name, ref.library) for i, ref in refs.items()}
+        if not all(build.is_cached for build in builds.values()):
+            preflight(base, ())
+        grafted = []
+        for i, spec in enumerate(self._sides.specs):
+            library = (
+                builds[i].library()
+                if i in builds
+                else libraries.prebuilt(self.path(spec.value), self._progress)
+            )
+            grafted.append(grafter.graft(both[i], library))
+        return grafted
+
+    def _source_builds(
+        self, refs: dict[int, Ref], inside: Checkout | None, preflight: Preflight
+    ) -> dict[int, SourceBuild]:
+        if not self.recipe.build.command:
+            raise UsageError(
+                "building a git ref needs build.command in a recipe. Write one with `abtool init`, "
+                "or graft the library into a prebuilt host with --host pip:SPEC"
+            )
+        if self._sides.cmake_args:
+            raise UsageError(
+                "--cmake-arg is for a graft, and the host is built from source. Add --host pip:SPEC"
+            )
+        if inside and inside.edits:
+            reach = "both sides" if len(refs) == 2 else "the side that is built"
+            self.notes.append(f"Local edits to the host reach {reach}: {_some(inside.edits)}.")
+        builds = {i: SourceBuild(ref.side, ref.whole(), self.shop) for i, ref in refs.items()}
+        if not all(build.is_cached for build in builds.values()):
+            added = [build.modules_added() for build in builds.values()]
+            if None not in added:
+                stand_in = Variant(
+                    results.Side(name="the build's Python"), self.shop.python, self.folder
+                )
+                preflight(stand_in, {name for names in added for name in names or ()})
+            self._warn_of_duration(inside)
+        return builds
+
+    def _warn_of_duration(self, inside: Checkout | None) -> None:
+        duration, graft = self.recipe.build.duration, self.recipe.graft
+        if duration:
+            self._progress.say(f"Building the host from source. That may take {duration}.")
+        if duration and inside and inside.sub == graft.sub and graft.release_pip:
+            version = inside.nearest_release(graft.release_tag or "*") or "VERSION"
+            quicker = f"--host pip:{graft.release_pip.replace('*', version)}"
+            self._progress.say(f"Quicker: {quicker} builds only the library, and grafts it in.")
+
+    def _prebuilt(self, side: results.Side) -> Variant:
+        if side.name in self._pythons:
+            return prebuilt.from_python(side, self._pythons[side.name])
+        return prebuilt.from_pip(side, self._pips[side.name], self.shop)
+
+    def _sides_have(self, package: str) -> bool:
+        if any(python.has(package) for python in self._pythons.values()):
+            return True
+        if any(package in prebuilt.names(wanted) for wanted in self._pips.values()):
+            return True
+        for wanted in self._pips.values():  # it may come as a dependency
+            with suppress(AbtoolError):
+                python = interpreter.at(interpreter.local_default(), self.folder)
+                if package in prebuilt.names(prebuilt.resolve(wanted, python, self._progress)):
+                    return True
+        return False
+
+    def _from_root(self, sub: str) -> str:
+        """`--sub` as git knows it. It may be given from the current folder, or from the root."""
+        here = self.path(sub).resolve()
+        if (here.exists() or os.path.isabs(sub)) and here.is_relative_to(self._root):
+            return str(here.relative_to(self._root))
+        return os.path.normpath(sub)
+
+
+def _some(paths: list[str]) -> str:
+    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")

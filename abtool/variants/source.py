@@ -1,0 +1,146 @@
+"""Sides that the recipe's command builds from source."""
+
+import glob
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from abtool import results
+from abtool.errors import BuildError
+from abtool.history import export
+from abtool.history.snapshot import Snapshot
+from abtool.variants import cache, elf, workspace
+from abtool.variants.variant import Variant
+from abtool.variants.workshop import Workshop
+
+
+class SourceBuild:
+    def __init__(self, side: results.Side, snapshot: Snapshot, shop: Workshop) -> None:
+        self._side, self._shop = side, shop
+        self._project = snapshot.repository.label
+        self._files = snapshot.files()
+        self._build = shop.recipe.build
+        self._command = self._build.command or ""
+        self._method = (
+            self._command,
+            shop.toolchain(self._command),
+            shop.python.executable,
+            shop.python.version,
+        )
+        self._inputs = (
+            export.digest(self._files),
+            self._method,
+            self._build.outputs,
+            self._build.incremental,
+        )
+
+    @property
+    def is_cached(self) -> bool:
+        return cache.is_sealed("builds", self._inputs)
+
+    def modules_added(self) -> set[str] | None:
+        """Every module that the build may make importable; None if there is no telling."""
+        recipe = self._shop.recipe
+        if not (recipe.run.python or "PYTHONPATH" in {*recipe.run.env, *self._side.env}):
+            return set()
+        # A recipe that names its package builds the project's own, not third parties'.
+        return (
+            {path.partition("/")[0] for path in self._files} if recipe.recognise.package else None
+        )
+
+    def variant(self) -> Variant:
+        built = cache.entry("builds", self._inputs, list[str], self._make, self._shop.progress)
+        self._side.built = built.made_now
+        tree = built.folder / "tree"
+        own_python = self._shop.recipe.run.python
+        return Variant(
+            self._side,
+            self._shop.python,
+            tree,
+            executable=own_python and str(tree / own_python),
+            library_path=[tree / folder for folder in built.facts],
+            folders=[tree],
+        )
+
+    def _make(self, folder: Path) -> list[str]:
+        """Fill `tree`. Returns the folders in it that the loader has to be told of."""
+        tree, log = folder / "tree", folder / "build.log"
+        outputs = self._build.outputs
+        if not self._build.incremental:
+            # Built where it will stay, so that the paths that the build bakes in hold.
+            export.write(self._files, tree)
+            # ccache's direct mode misses a new header that shadows an older one.
+            self._run(tree, log, {"CCACHE_NODIRECT": "1"})
+            if outputs:
+                whole = tree.rename(folder / "whole")
+                _copy_outputs(whole, outputs, tree, log)
+                export.remove(whole)
+            return []
+
+        def build(live: Path) -> list[str]:
+            for stale in _expand(live, outputs):
+                if stale not in self._files and not (live / stale).is_dir():
+                    export.remove(live / stale)
+            self._run(live, log, {})
+            _copy_outputs(live, outputs or ["."], tree, log)
+            return _search_paths_into(live, tree)
+
+        return workspace.build_in(
+            (self._project, self._method), self._files, build, self._shop.progress
+        )
+
+    def _run(self, root: Path, log: Path, env: Mapping[str, str]) -> None:
+        title = f"Building {self._side.name}"
+        with self._shop.building(title, root, log, self._command, extra_env=env) as run:
+            run(["/bin/sh", "-c", self._command])
+
+
+def _expand(root: Path, patterns: list[str]) -> list[str]:
+    return [
+        os.path.normpath(name)
+        for pattern in patterns
+        for name in glob.glob(pattern, root_dir=root, recursive=True, include_hidden=True)
+    ]
+
+
+def _copy_outputs(root: Path, patterns: list[str], target: Path, log: Path) -> None:
+    """Links stay links, and bring along what they point to in the tree."""
+    for pattern in patterns:
+        if not _expand(root, [pattern]):
+            raise BuildError(
+                f"the build made nothing that matches {pattern} in build.outputs. Its log: {log}"
+            )
+    waiting = _expand(root, patterns)
+    while waiting:
+        name = waiting.pop()
+        source, copy = root / name, target / name
+        if source.is_dir() and not source.is_symlink():
+            copy.mkdir(parents=True, exist_ok=True)
+            waiting += (os.path.join(name, inner) for inner in os.listdir(source))
+        elif not os.path.lexists(copy):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_symlink():
+                copy.symlink_to(_relink(source, root, target, waiting))
+            elif source.is_file():
+                shutil.copy2(source, copy)
+
+
+def _relink(link: Path, root: Path, target: Path, waiting: list[str]) -> Path:
+    goal = Path(os.path.normpath(link.parent / link.readlink()))
+    if goal.is_relative_to(target):  # a clean build ran there, and was moved aside
+        goal = root / goal.relative_to(target)
+    if not goal.is_relative_to(root):
+        return goal
+    if not link.is_relative_to(goal) and not os.path.lexists(target / goal.relative_to(root)):
+        waiting.append(str(goal.relative_to(root)))
+    return Path(os.path.relpath(goal, link.parent))
+
+
+def _search_paths_into(workspace: Path, tree: Path) -> list[str]:
+    """CMake and libtool point binaries at the build tree, from which the variant was copied."""
+    paths = (Path(parent, name) for parent, _, names in os.walk(tree) for name in names)
+    baked = (
+        folder for path in paths if elf.is_elf(path) for folder in elf.linkage(path).search_path
+    )
+    return sorted({str(f.relative_to(workspace)) for f in baked if f.is_relative_to(workspace)})

@@ -1,0 +1,160 @@
+"""What building any variant needs: the runtime, its toolchain, and a clean environment."""
+
+import fnmatch
+import functools
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from abtool.errors import BuildError
+from abtool.folders import cache_root
+from abtool.machine import cpu
+from abtool.progress import Progress
+from abtool.recipe.model import Recipe
+from abtool.runtime.base import Runtime
+from abtool.runtime.local import LocalRuntime
+from abtool.variants import cache, interpreter
+from abtool.variants.interpreter import Interpreter
+
+Run = Callable[[list[str]], str]
+
+COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
+# A build sees only these of the user's variables, so none can change a variant behind its key.
+KEYED = (
+    "CC",
+    "CXX",
+    "FC",
+    "AR",
+    "LD",
+    "*FLAGS",
+    "CMAKE_*",
+    "CPATH",
+    "*_INCLUDE_PATH",
+    "*LIBRARY_PATH",
+    "PKG_CONFIG_PATH",
+)
+UNKEYED = (
+    "PATH",
+    "HOME",
+    "USER",
+    "LANG",
+    "LC_*",
+    "TMPDIR",
+    "*_proxy",
+    "*_PROXY",
+    "SSL_CERT_*",
+    "*_CA_BUNDLE",
+    "PIP_*",
+    "UV_*",
+)
+
+_SURVEY = f"""
+for tool in {" ".join(COMPILERS)} ccache cmake make ninja ld; do
+    where=$(command -v $tool) && echo "$tool $where\t$($tool --version 2>&1 | head -n 1)"
+done
+echo "CC $(${{CC:-true}} --version 2>&1 | head -n 1)"
+echo "CXX $(${{CXX:-true}} --version 2>&1 | head -n 1)"
+"""
+
+
+@dataclass
+class Workshop:
+    runtime: Runtime
+    recipe: Recipe
+    progress: Progress
+
+    @functools.cached_property
+    def python(self) -> Interpreter:
+        """The interpreter of sides that do not bring their own."""
+        executable = "python3" if self.runtime.image else interpreter.local_default()
+        return interpreter.parse(self._ask(interpreter.probe(executable)))
+
+    @functools.cached_property
+    def tools(self) -> dict[str, str]:
+        """Where each build tool is, and its version."""
+        lines = self._ask(["sh", "-c", _SURVEY]).splitlines()
+        return {name: rest for name, _, rest in (line.partition(" ") for line in lines)}
+
+    def _ask(self, argv: list[str]) -> str:
+        def ask(folder: Path) -> str:
+            with self.runtime.open([folder]) as box:
+                try:
+                    return box.run(argv, self.runtime.environment, folder, folder / "log")
+                except BuildError as error:
+                    raise BuildError(
+                        f"{argv[0]} does not run {self.runtime.description}: {error}"
+                    ) from None
+
+        if self.runtime.image:
+            return cache.entry("facts", (self.runtime.image, argv), str, ask, self.progress).facts
+        with tempfile.TemporaryDirectory(prefix="abtool-") as folder:
+            return ask(Path(folder))
+
+    def toolchain(self, command: str = "") -> object:
+        """For cache keys: all that a build depends on, apart from its sources."""
+        return self.runtime.image, self.tools, sorted(cpu.flags()), self._keyed_env(command)
+
+    def _keyed_env(self, command: str) -> dict[str, str]:
+        env = _select(self.runtime.environment, KEYED)
+        if command:
+            mentioned = set(re.findall(r"\$\{?(\w+)", command)) - {"PWD", "OLDPWD", "_", *UNKEYED}
+            env |= {name: str(value) for name, value in self.recipe.build.env.items()}
+            env |= _select(LocalRuntime().environment, [*self.recipe.build.pass_env, *mentioned])
+        return env
+
+    @contextmanager
+    def building(
+        self,
+        title: str,
+        root: Path,
+        log: Path,
+        command: str = "",
+        readable: Sequence[Path] = (),
+        extra_env: Mapping[str, str] = {},
+    ) -> Iterator[Run]:
+        """Run build commands in `root`. `command` is the recipe's, when that is what will run."""
+        inherited = self.runtime.environment
+        env = dict(inherited) if self.runtime.image else _select(inherited, UNKEYED)
+        env |= self._keyed_env(command)
+        ccache = cache_root() / "ccache"
+        path = [self._compiler_links(ccache), os.path.dirname(self.python.executable)]
+        env |= {
+            "PATH": os.pathsep.join([*path, env.get("PATH", os.defpath)]),
+            "CCACHE_DIR": str(ccache),
+            "CCACHE_BASEDIR": str(root),
+            "CCACHE_NOHASHDIR": "1",
+            "CCACHE_COMPILERCHECK": "content",
+            "CCACHE_MAXSIZE": "20G",
+            "GIT_CEILING_DIRECTORIES": str(cache_root()),
+            **extra_env,
+        }
+        with (
+            self.progress.task(title) as advance,
+            self.runtime.open([root, log.parent, ccache], readable, network=True) as box,
+        ):
+            try:
+                yield lambda argv: box.run(argv, env, root, log, advance)
+            except BuildError as error:
+                raise BuildError(f"{title} failed: {error}\nThe whole log: {log}") from None
+
+    def _compiler_links(self, ccache: Path) -> str:
+        """A folder in which ccache stands in for each compiler, so any build system uses it."""
+        links = ccache / "compilers" / cache.key((self.runtime.image, self.tools))
+        links.mkdir(parents=True, exist_ok=True)
+        if "ccache" in self.tools:
+            for compiler in self.tools.keys() & COMPILERS:
+                with suppress(FileExistsError):
+                    (links / compiler).symlink_to(self.tools["ccache"].partition("\t")[0])
+        return str(links)
+
+
+def _select(environment: Mapping[str, str], patterns: Sequence[str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in sorted(environment.items())
+        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+    }

@@ -1,0 +1,167 @@
+"""One supervised child process: its output, its time and memory, and how it ended."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from abtool.worker import outcomes
+from abtool.worker.outcomes import Message
+
+OUTPUT_KEPT = 4000
+POLL_SECONDS = 0.1
+PR_SET_PDEATHSIG = 1
+LIBC = ctypes.CDLL(None)
+
+
+class Child:
+    def __init__(
+        self, body: Callable[[str, int], NoReturn], scratch: str, wakeup: int, memory: int
+    ) -> None:
+        """Fork. `body` gets a private folder and its end of a channel.
+
+        `wakeup` must become readable on SIGCHLD.
+        """
+        self.folder = Path(tempfile.mkdtemp(dir=scratch))
+        (self.folder / "cwd").mkdir()
+        self._wakeup, self._memory = wakeup, memory
+        self._channel, far_end = socket.socketpair()
+        self._output, output = os.pipe()
+        self._tail = b""
+        self._oom_kills = _oom_kills()
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                self._channel.close()
+                _isolate(output, self.folder / "cwd")
+                body(str(self.folder), far_end.detach())
+            finally:
+                os._exit(70)
+        far_end.close()
+        os.close(output)
+        os.set_blocking(self._output, False)
+
+    def ask(self, message: Message, timeout: float) -> Message:
+        """Let a stopped child go on, and wait for its reply or its end."""
+        with contextlib.suppress(ConnectionError):
+            self._channel.sendall(json.dumps(message).encode() + b"\n")
+        self._signal(signal.SIGCONT)
+        return self.wait(timeout, for_reply=True)
+
+    def wait(self, timeout: float, for_reply: bool = False) -> Message:
+        """The child's next reply, after which it is stopped; or its outcome, once it has ended.
+
+        Stopping keeps its idle threads from spinning in the other side's turn.
+        """
+        deadline = time.monotonic() + timeout
+        watched = [self._wakeup, self._output, *([self._channel.fileno()] if for_reply else [])]
+        while not self._ended():
+            left = deadline - time.monotonic()
+            if left <= 0:
+                return self._hung(timeout)
+            if self._resident() > self._memory:
+                return self.end("oom", f"used more than {self._memory >> 20} MiB")
+            for ready in select.select(watched, [], [], min(left, POLL_SECONDS))[0]:
+                data = self._read(ready)
+                if not data:
+                    watched.remove(ready)
+                elif ready == self._channel.fileno():
+                    self._signal(signal.SIGSTOP)
+                    os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+                    return dict(json.loads(data))
+        return self.end()
+
+    def end(self, outcome: str | None = None, detail: str = "") -> Message:
+        """Kill what is left of the child and its descendants, and say how it ended."""
+        self._signal(signal.SIGKILL)
+        status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        self._read(self._output)
+        output = self._tail.decode(errors="replace")
+        answer: Message = json.loads(self._file("answer") or "{}")
+        if outcome:
+            answer = {"outcome": outcome, "detail": detail}
+        elif status < 0:
+            answer = self._killed(-status, output)
+        elif status and answer.get("outcome", "pass") == "pass":
+            answer = {"outcome": "wrong", "detail": f"exit status {status}"}
+        answer = {
+            "outcome": "pass",
+            "stack": outcomes.without_own_frames(self._file("stack")),
+            **answer,
+        }
+        self._channel.close()
+        os.close(self._output)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        return {**answer, "output": output}
+
+    def _killed(self, number: int, output: str) -> Message:
+        name = {s.value: s.name for s in signal.Signals}.get(number, f"signal {number}")
+        if number == signal.SIGKILL and _oom_kills() > self._oom_kills:
+            return {"outcome": "oom", "detail": "killed by the kernel for its memory"}
+        if number == signal.SIGABRT and outcomes.NO_MEMORY.search(output[-300:]):
+            return {"outcome": "oom", "detail": "aborted when an allocation failed"}
+        return {"outcome": "crash", "detail": name, "signal": name}
+
+    def _hung(self, timeout: float) -> Message:
+        os.kill(self.pid, signal.SIGABRT)  # faulthandler writes where it is stuck
+        patience = time.monotonic() + 0.5
+        while not self._ended() and time.monotonic() < patience:
+            time.sleep(0.01)
+        answer = self.end("hang", f"still running after {timeout:g} s")
+        return {**answer, "stack": answer["stack"].partition("\n\n")[2]}
+
+    def _ended(self) -> bool:
+        # The child stays a zombie until `end`, so that its process group cannot be another's.
+        return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)
+        os.kill(self.pid, number)
+
+    def _read(self, descriptor: int) -> bytes:
+        try:
+            data = os.read(descriptor, 1 << 16)
+        except (BlockingIOError, ConnectionError):
+            return b""
+        if descriptor == self._output:
+            self._tail = (self._tail + data)[-OUTPUT_KEPT:]
+        return data
+
+    def _resident(self) -> int:
+        pages = Path(f"/proc/{self.pid}/statm").read_bytes().split()[1]
+        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+    def _file(self, name: str) -> str:
+        path = self.folder / name
+        return path.read_text(errors="replace") if path.exists() else ""
+
+
+def _isolate(output: int, cwd: Path) -> None:
+    os.setsid()
+    LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)
+    os.chdir(cwd)
+    with contextlib.suppress(OSError):  # when memory runs out, the kernel takes this one first
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _oom_kills() -> int:
+    counters = Path("/proc/vmstat").read_text().split()
+    return int(counters[counters.index("oom_kill") + 1]) if "oom_kill" in counters else 0

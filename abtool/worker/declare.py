@@ -1,0 +1,74 @@
+"""The decorators with which a file declares its cases and benchmarks."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+
+class Declared(NamedTuple):
+    kind: str
+    name: str
+    needs: list[str]
+    call: Callable[[], Any]
+
+
+declared: list[Declared] = []
+
+
+def case(
+    function: Callable[..., Any] | None = None, /, *, needs: str | Iterable[str] = (), **grid: Any
+) -> Any:
+    """Declare a repro case: it passes when it returns.
+
+    `needs` names CPU flags as /proc/cpuinfo spells them. Every other keyword is a list of values
+    for the parameter of that name, and each combination is one case.
+    """
+    return _declare("case", function, needs, grid)
+
+
+def bench(
+    function: Callable[..., Any] | None = None, /, *, needs: str | Iterable[str] = (), **grid: Any
+) -> Any:
+    """Declare a benchmark: the function sets it up, and returns the callable to time.
+
+    The keywords are those of `case`.
+    """
+    return _declare("bench", function, needs, grid)
+
+
+def _declare(
+    kind: str, function: Callable[..., Any] | None, needs: str | Iterable[str], grid: dict[str, Any]
+) -> Any:
+    flags = needs.replace(",", " ").split() if isinstance(needs, str) else list(needs)
+    axes = [_values(name, values) for name, values in grid.items()]
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        for combination in itertools.product(*axes):
+            arguments = dict(zip(grid, combination))
+            label = ",".join(f"{name}={_label(value)}" for name, value in arguments.items())
+            name = f"{function.__name__}[{label}]" if label else function.__name__
+            declared.append(Declared(kind, name, flags, functools.partial(function, **arguments)))
+        return function
+
+    if function is not None and not callable(function):
+        raise TypeError(f"abtool.{kind} takes keywords only, such as needs={function!r}")
+    return register if function is None else register(function)
+
+
+def _values(name: str, values: Any) -> list[Any]:
+    if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
+        return [values]
+    listed = list(values)
+    if not listed:
+        raise ValueError(f"the parameter {name} has no values")
+    return listed
+
+
+def _label(value: Any) -> str:
+    """The same text in every process, which the address in a default `repr` is not."""
+    if isinstance(getattr(value, "__name__", None), str):
+        return str(value.__name__)
+    return type(value).__name__ if " at 0x" in str(value) else str(value)

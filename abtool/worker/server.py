@@ -1,0 +1,102 @@
+"""The long-lived process of a side: it imports once, then forks a child for every request."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib.util
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+import time
+from typing import NoReturn
+
+from abtool.worker import script
+from abtool.worker.child import Child
+from abtool.worker.hooks import Hooks
+from abtool.worker.outcomes import Message
+from abtool.worker.tasks import Tasks, leave_fork
+
+THOROUGH_AFTER_SECONDS = 0.3
+
+
+class Server:
+    def __init__(self, config: Message) -> None:
+        self.config = config
+        self.environment = dict(os.environ)
+        self.hooks = Hooks(config["hooks"])
+        self.child: Child | None = None
+        self.socket = socket.socket(socket.AF_UNIX)
+
+    def run(self) -> None:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        # A socket's path may be 107 bytes long; going through the folder's descriptor lifts that.
+        folder = os.open(self.config["folder"], os.O_RDONLY)
+        self.socket.connect(f"/proc/self/fd/{folder}/socket")
+        os.close(folder)
+        for name in self.config["preload"]:
+            if not importlib.util.find_spec(name.partition(".")[0]):
+                break  # a neighbour of the file, which may prepare the imports after it
+            importlib.import_module(name)
+        if self.config["pytest"]:
+            from abtool.worker.pytests import with_tests
+
+            with_tests(
+                self.config["pytest"],
+                lambda tests: self._serve(Tasks(self.hooks, tests)),
+                self.hooks.one_thread(),
+            )
+        else:
+            self._serve(Tasks(self.hooks, {}))
+
+    def _serve(self, tasks: Tasks) -> NoReturn:
+        wakeup, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: self._quit())
+        gc.freeze()
+        with contextlib.suppress(ConnectionError):
+            self._send({})
+            for line in self.socket.makefile("rb"):
+                answer = self._answer(json.loads(line), tasks, wakeup)
+                if "outcome" in answer:
+                    self.child = None
+                self._send(answer)
+        self._quit()
+
+    def _answer(self, request: Message, tasks: Tasks, wakeup: int) -> Message:
+        if self.child and request["task"] == "slice":
+            return self.child.ask(request, request["timeout"])
+        if self.child:
+            self.child.end()
+        if request["task"] == "rest":
+            return {"outcome": "pass"}
+        if "path" in request:  # answered here, every later fork knows it
+            script.shadows_the_variant(os.path.dirname(request["path"]))
+
+        def body(folder: str, channel: int) -> NoReturn:
+            os.close(self.socket.detach())
+            if request.get("plain"):
+                job = json.dumps({"request": request, "folder": folder, "hooks": None})
+                os.execve(
+                    sys.executable, [sys.executable, "-m", "abtool.worker", job], self.environment
+                )
+            start = time.monotonic()
+            status = tasks.perform({**request, "channel": channel}, folder)
+            slow = time.monotonic() - start > THOROUGH_AFTER_SECONDS
+            leave_fork(status, request["task"] == "case" and (slow or request["thorough"]))
+
+        self.child = Child(body, self.config["folder"], wakeup, self.config["memory"])
+        return self.child.wait(request["timeout"], for_reply=request["task"] == "bench")
+
+    def _send(self, message: Message) -> None:
+        self.socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def _quit(self) -> NoReturn:
+        if self.child:
+            with contextlib.suppress(OSError):
+                os.killpg(self.child.pid, signal.SIGKILL)
+        os._exit(0)

@@ -1,0 +1,133 @@
+"""What a child process does with a request. User code runs here and nowhere else."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import faulthandler
+import gc
+import importlib.util
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import NoReturn
+
+from abtool.worker import outcomes, script, timing
+from abtool.worker.hooks import Hooks
+from abtool.worker.outcomes import Message
+
+PASS = {"outcome": "pass"}
+GRAFT_MODULE = "_abtool_graft"
+
+
+class Tasks:
+    def __init__(self, hooks: Hooks, tests: dict[str, Callable[[], Message]]) -> None:
+        self.hooks = hooks
+        self.tests = tests
+
+    def perform(self, request: Message, folder: str) -> int:
+        """Do the request, leave its answer in the folder, and return the exit status.
+
+        The answer goes through a file, which no output and no closed descriptor can corrupt.
+        """
+        faulthandler.enable(os.open(os.path.join(folder, "stack"), os.O_WRONLY | os.O_CREAT))
+        me, status = os.getpid(), 0
+        try:
+            answer = getattr(self, request["task"])(request)
+        except SystemExit as stop:
+            status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+            answer = (
+                {"outcome": "wrong", "detail": str(stop.code)} if isinstance(stop.code, str) else {}
+            )
+        except BaseException as error:
+            answer, status = outcomes.of_exception(error), 1
+        if GRAFT_MODULE in sys.modules:
+            sys.modules[GRAFT_MODULE].refuse_bypass()
+        if answer and os.getpid() == me:
+            with open(os.path.join(folder, "answer"), "w") as file:
+                json.dump(answer, file)
+        return status
+
+    def describe(self, request: Message) -> Message:
+        """What the recipe says of the host, and the proof of which library is in it."""
+        facts = self.hooks.describe()
+        if GRAFT_MODULE in sys.modules:
+            importlib.import_module(sys.modules[GRAFT_MODULE].PLAN["module"])
+        return {**PASS, "facts": facts, "loaded": _prove(), "python": sys.version.split()[0]}
+
+    def absent(self, request: Message) -> Message:
+        return {
+            **PASS,
+            "modules": [m for m in request["modules"] if not importlib.util.find_spec(m)],
+        }
+
+    def collect(self, request: Message) -> Message:
+        if request["style"] == "pytest":
+            from abtool.worker.pytests import with_tests
+
+            return with_tests(
+                request["path"], lambda tests: {**PASS, "found": [("case", n, []) for n in tests]}
+            )
+        return {**PASS, "found": [d[:3] for d in script.declarations(request["path"])]}
+
+    def case(self, request: Message) -> Message:
+        if request["seed"] is not None:
+            self.hooks.seed(request["seed"])
+        if request["style"] == "script":
+            script.run_as_main(request["path"])
+        elif request["style"] == "declared":
+            _find(request, "case")()
+        elif self.tests:
+            return self.tests.get(request["name"], _absent)()
+        else:
+            from abtool.worker.pytests import with_tests
+
+            return with_tests(request["path"], lambda tests: tests.get(request["name"], _absent)())
+        return PASS
+
+    def bench(self, request: Message) -> Message:
+        timing.pin(request["cpus"])
+        self.hooks.seed(request["seed"])
+        set_up = _find(request, "bench")
+        self.hooks.seed(request["seed"])
+        call = set_up()
+        if not callable(call):
+            raise TypeError(
+                f"a benchmark must return the callable to time, not {type(call).__name__}"
+            )
+        timing.serve(call, request["cpus"], request["channel"], _prove)
+        return PASS
+
+
+def leave_fork(status: int, thorough: bool) -> NoReturn:
+    """End as an interpreter does, without the time it takes to tear down a large import.
+
+    Native exit handlers can crash too, but cost many times the fork: `thorough` runs them.
+    """
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    vars(sys.modules["__main__"]).clear()
+    gc.collect()
+    libc = ctypes.CDLL(None)
+    if thorough:
+        libc.exit(status)
+    libc.fflush(None)
+    os._exit(status)
+
+
+def _find(request: Message, kind: str) -> Callable[[], object]:
+    for found in script.declarations(request["path"]):
+        if (found.kind, found.name) == (kind, request["name"]):
+            return found.call
+    raise LookupError(f"this side does not declare {request['name']}")
+
+
+def _absent() -> Message:
+    return {"outcome": "skipped", "detail": "this side has no such test"}
+
+
+def _prove() -> str | None:
+    """The grafted library that this process runs. The process ends here if it runs another."""
+    return sys.modules[GRAFT_MODULE].prove() if GRAFT_MODULE in sys.modules else None
