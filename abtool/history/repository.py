@@ -101,8 +101,9 @@ class Repository:
         if not url or not url.startswith(("./", "../")):
             return url
         parent = next(iter(self.remotes.values()), str(self.worktree))
-        site, path = re.split(r"(?<=:)(?=[^:]*$)", parent) if ":" in parent else ("", parent)
-        return site + posixpath.normpath(posixpath.join(path, url))
+        start = re.match(r"\w+://[^/]*|[^/]*:", parent)  # a URL's host, or that of scp's syntax
+        site = start[0] if start else ""
+        return site + posixpath.normpath(posixpath.join(parent.removeprefix(site), url))
 
     def subject(self, commit: str) -> str:
         text = self.git("log", "-1", "--no-walk", "--no-show-signature", "--format=%s", commit)

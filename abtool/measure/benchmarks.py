@@ -1,10 +1,11 @@
 """Running the benchmarks, a fresh pair of processes each round, until each is decided."""
 
+import itertools
 import math
 import random
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from abtool import results
@@ -13,14 +14,14 @@ from abtool.machine import cpu
 from abtool.measure import pair
 from abtool.measure.collect import Item
 from abtool.measure.pair import Runner
-from abtool.measure.workers import Message, WorkerLostError, Workers, by_setup
+from abtool.measure.workers import Message, Setup, WorkerLostError, Workers, by_setup
 from abtool.progress import Advance
 from abtool.recipe.files import UserFile
 from abtool.stats import ratios
 
 DEFAULT_SECONDS = 60.0
 DEFAULT_ROUNDS = 20
-"""With no budget, measuring may take DEFAULT_SECONDS, or this many first rounds if that is more."""
+"""With no budget, measuring stops once it has had both this many rounds and DEFAULT_SECONDS."""
 SECOND_CHANCES = 3
 """Fresh processes in which the other side may fail too, before a failure is one side's."""
 
@@ -58,27 +59,35 @@ class BenchmarkRunner:
                 self._leave_out(series, reason)
         self._comparisons = len(self._result.benchmarks)
         start = time.monotonic()
-        while any(series.open for series in everything) and time.monotonic() < self._deadline:
+        for rounds in itertools.count():
+            spent = rounds >= DEFAULT_ROUNDS and time.monotonic() - start > DEFAULT_SECONDS
+            undecided = [series for series in everything if series.open]
+            if not undecided or self._out_of_time() or (spent and math.isinf(self._deadline)):
+                return
             for count in threads:
-                for setup, group in by_setup(
-                    s for s in everything if s.open and s.threads == count
-                ).items():
-                    if time.monotonic() < self._deadline:
-                        self._workers.renew(setup._replace(threads=count))
-                    for series in group:
-                        if time.monotonic() > self._deadline:
-                            break
-                        try:
-                            self._add_pair(series)
-                        except (GraftError, WorkerLostError) as error:
-                            self._leave_out(series, "It could not be run: see the errors.")
-                            self._result.errors.append(f"{series.row.name}: {error}")
-                            self._workers.renew(setup._replace(threads=count))
-                        advance(sum(not s.open for s in everything), len(everything))
-            if math.isinf(self._deadline):
-                self._deadline = start + max(
-                    DEFAULT_SECONDS, DEFAULT_ROUNDS * (time.monotonic() - start)
-                )
+                for setup, group in by_setup(s for s in undecided if s.threads == count).items():
+                    for _ in self._round(setup._replace(threads=count), group):
+                        advance(sum(map(_progress, everything)), len(everything) * DEFAULT_ROUNDS)
+
+    def _out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def _round(self, setup: Setup, group: Sequence[_Series]) -> Iterator[None]:
+        """Yields after each pair."""
+        fresh = False
+        for series in group:
+            if self._out_of_time():
+                return
+            if not fresh:
+                self._workers.renew(setup)
+                fresh = True
+            try:
+                self._add_pair(series)
+            except (GraftError, WorkerLostError) as error:
+                self._leave_out(series, "It could not be run: see the errors.")
+                self._result.errors.append(f"{series.row.name}: {error}")
+                fresh = False
+            yield
 
     def _add_pair(self, series: _Series) -> None:
         row = series.row
@@ -109,7 +118,6 @@ class BenchmarkRunner:
                 if not runner.ended:
                     runner = Runner(runner.worker, self._timeout)
                     pair.endure(runner, {**request, "seed": random.getrandbits(32)}, calls)
-            runner.worker.ask({"task": "rest"})
             side.failure = runner.ended
             side.seconds = (
                 None if runner.ended or not runner.calls else runner.seconds / runner.calls
@@ -135,3 +143,7 @@ def _series(item: Item, threads: int, name_threads: bool) -> _Series:
         name=name, verdict="undecided", a=results.BenchmarkSide(), b=results.BenchmarkSide()
     )
     return _Series(item, threads, row)
+
+
+def _progress(series: _Series) -> int:
+    return min(len(series.row.a.samples), DEFAULT_ROUNDS - 1) if series.open else DEFAULT_ROUNDS

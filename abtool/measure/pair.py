@@ -76,30 +76,23 @@ class Runner:
 
 
 def measure(runners: Sequence[Runner], request: Message) -> None:
-    """Leaves the totals in the runners. If one ends, the other still gets as far as it did."""
-    try:
-        with suppress(_EndedError):
-            for runner in random.sample(runners, 2):
-                runner.open(request)
-            while not _enough(runners):
-                first, second = random.sample(runners, 2)
-                for runner in (first, second, second, first):
-                    runner.take_turn()
-                    if runner is second and first.seconds > LONGEST_PAIR_SECONDS:
-                        return
-        for runner, other in (runners, runners[::-1]):
-            if other.ended and not runner.ended:
-                endure(runner, request, other.all_calls)
-    finally:
-        for runner in runners:
-            runner.worker.ask({"task": "rest"})
+    """Leaves the totals in the runners. Turns come in blocks of ABBA or BAAB, to cancel drift."""
+    with suppress(_EndedError):
+        for runner in random.sample(runners, 2):
+            runner.open(request)
+        while not _enough(runners):
+            first, second = random.sample(runners, 2)
+            first.take_turn()
+            second.take_turn()
+            if first.seconds + second.seconds < LONGEST_PAIR_SECONDS:
+                second.take_turn()
+                first.take_turn()
 
 
 def endure(runner: Runner, request: Message, calls: int) -> None:
     """Run one side alone, past the number of calls at which the other one failed."""
     with suppress(_EndedError):
-        if not runner.all_calls:
-            runner.open(request)
+        runner.open(request)
         while runner.all_calls <= calls and runner.seconds < runner.timeout:
             runner.take_turn()
 

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 CLEAN_ROUNDS = 4
 """Equal sides split cleanly (one always fails, the other never) in at most 1 round of 4."""
-ERROR = 0.01
+ERROR = 0.005
 QUIET_RUNS = 100
 MOST_ROUNDS = 60
 _WIN_RATES = (0.98, 0.8)
@@ -39,7 +39,7 @@ def splits_cleanly(rounds: Sequence[Round]) -> bool:
 
 
 def judge(rounds: Sequence[Round], unsteady: int = 1) -> Judgement:
-    """`unsteady` counts the report's cases with mixed outcomes: they share the 1% of error."""
+    """`unsteady` counts the report's cases with mixed outcomes: they share ERROR between them."""
     if not any(r.a or r.b for r in rounds):
         return Judgement("passing", True)
     if all(r.a == r.b == r.runs for r in rounds):

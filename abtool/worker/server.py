@@ -70,10 +70,8 @@ class Server:
     def _answer(self, request: Message, tasks: Tasks, wakeup: int) -> Message:
         if self.child and request["task"] == "slice":
             return self.child.ask(request, request["timeout"])
-        if self.child:
+        if self.child:  # the last benchmark, which has been stopped since its last slice
             self.child.end()
-        if request["task"] == "rest":
-            return {"outcome": "pass"}
         if "path" in request:  # answered here, every later fork knows it
             script.shadows_the_variant(os.path.dirname(request["path"]))
 
@@ -99,4 +97,5 @@ class Server:
         if self.child:
             with contextlib.suppress(OSError):
                 os.killpg(self.child.pid, signal.SIGKILL)
+                os.waitpid(self.child.pid, 0)
         os._exit(0)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from abtool.errors import BuildError, UsageError
 from abtool.history import export
@@ -17,6 +17,12 @@ from abtool.variants.workshop import Run, Workshop
 T = TypeVar("T")
 Target = dict[str, Any]
 _API = "build/.cmake/api/v1"
+
+
+class _Shared(NamedTuple):
+    name: str
+    file: Path
+    include: list[Path]
 
 
 class CMakeBuild:
@@ -39,11 +45,10 @@ class CMakeBuild:
         return cache.is_sealed("libraries", self._inputs)
 
     def library(self) -> Library:
-        def build(folder: Path, root: Path, target: Target, run: Run) -> Contents:
+        def build(folder: Path, target: _Shared, run: Run) -> Contents:
             jobs = str(len(cpu.allowed()))
-            run(["cmake", "--build", "build", "--target", target["name"], "--parallel", jobs])
-            made = root / "build" / target["artifacts"][0]["path"]
-            return library.keep(made.resolve(), _include_folders(target, root), folder)
+            run(["cmake", "--build", "build", "--target", target.name, "--parallel", jobs])
+            return library.keep(target.file.resolve(), target.include, folder)
 
         built = self._configured(
             "libraries", Contents, f"Building the library at {self._name}", build
@@ -53,21 +58,21 @@ class CMakeBuild:
     def headers(self) -> list[Path]:
         """Only configures: some headers are generated."""
 
-        def keep(folder: Path, root: Path, target: Target, run: Run) -> list[str]:
-            return library.keep_headers(_include_folders(target, root), folder)
+        def keep(folder: Path, target: _Shared, run: Run) -> list[str]:
+            return library.keep_headers(target.include, folder)
 
         kept = self._configured("headers", list[str], f"Reading the headers of {self._name}", keep)
         return [kept.folder / name for name in kept.facts]
 
     def _configured(
-        self, kind: str, facts: type[T], title: str, then: Callable[[Path, Path, Target, Run], T]
+        self, kind: str, facts: type[T], title: str, then: Callable[[Path, _Shared, Run], T]
     ) -> cache.Entry[T]:
         progress = self._shop.progress
 
         def make(folder: Path) -> T:
             def build(root: Path) -> T:
                 with self._shop.building(title, root, folder / "build.log") as run:
-                    return then(folder, root, self._configure(root, run), run)
+                    return then(folder, self._configure(root, run), run)
 
             # Headers have a tree of their own, so that asking for them costs no rebuild.
             return workspace.build_in(
@@ -76,7 +81,7 @@ class CMakeBuild:
 
         return cache.entry(kind, self._inputs, facts, make, progress)
 
-    def _configure(self, root: Path, run: Run) -> Target:
+    def _configure(self, root: Path, run: Run) -> _Shared:
         """Always afresh: globs must see new files, and options their new defaults. Objects stay."""
         if "cmake" not in self._shop.tools:
             raise UsageError(f"cmake is not installed {self._shop.runtime.description}")
@@ -88,14 +93,17 @@ class CMakeBuild:
         if "ninja" in self._shop.tools and not any(a.startswith("-G") for a in self._arguments):
             defaults.append("-GNinja")
         run(["cmake", "-S", "src", "-B", "build", *defaults, *self._arguments])
-        return _choose(_shared_libraries(root / _API / "reply"), self._shop.recipe.graft.target)
+        targets = _targets(root / _API / "reply")
+        shared = [target for target in targets if target["type"] == "SHARED_LIBRARY"]
+        target = _choose(shared, self._shop.recipe.graft.target)
+        file = root / "build" / target["artifacts"][0]["path"]
+        return _Shared(target["name"], file, _include_folders(target, targets, root))
 
 
-def _shared_libraries(reply: Path) -> list[Target]:
+def _targets(reply: Path) -> list[Target]:
     model = json.loads(next(reply.glob("codemodel-v2-*.json")).read_bytes())
     listed = model["configurations"][0]["targets"]
-    targets = (json.loads((reply / target["jsonFile"]).read_bytes()) for target in listed)
-    return [target for target in targets if target["type"] == "SHARED_LIBRARY"]
+    return [json.loads((reply / target["jsonFile"]).read_bytes()) for target in listed]
 
 
 def _choose(targets: list[Target], name: str | None) -> Target:
@@ -114,10 +122,12 @@ def _choose(targets: list[Target], name: str | None) -> Target:
     return chosen[0]
 
 
-def _include_folders(target: Target, root: Path) -> list[Path]:
-    """The target's own include folders; for a project that sets none, those of its sources."""
-    groups = target.get("compileGroups", [])
+def _include_folders(target: Target, targets: list[Target], root: Path) -> list[Path]:
+    """Those of the target and its parts; for a project that sets none, those of its sources."""
+    needs = {need["id"] for need in target.get("dependencies", [])}
+    parts = [target, *(other for other in targets if other["id"] in needs)]
+    groups = [group for part in parts for group in part.get("compileGroups", [])]
     folders = [Path(include["path"]) for group in groups for include in group.get("includes", [])]
-    sources = [(root / "src" / source["path"]).parent for source in target.get("sources", [])]
+    sources = [(root / "src" / s["path"]).parent for part in parts for s in part.get("sources", [])]
     inside = [f for f in folders if f.is_relative_to(root) and f.is_dir()]
     return list(dict.fromkeys(inside or [f for f in sources if f.is_relative_to(root / "src")]))

@@ -1,0 +1,186 @@
+import itertools
+import os
+
+import pytest
+from fixtures.running import A_AND_B, compare, write
+
+PRELUDE = """
+import ctypes, itertools, os, threading, time, unittest
+import abtool
+
+B = os.environ["SIDE"] == "b"
+
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+"""
+
+
+def run_benchmarks(folder, source, *args):
+    (path,) = write(folder, {"bench.py": source})
+    path.write_text(PRELUDE + path.read_text())
+    return compare(*A_AND_B, "--bench", path, *args)
+
+
+def test_ratios_verdicts_and_names(tmp_path):
+    source = """
+        @abtool.bench(factor=[0.5, 1, 1.5], dtype=[float])
+        def work(factor, dtype):
+            time.sleep(0.05 * B)  # set-up is not timed
+            return lambda: spin(0.001 * (factor if B else 1))
+    """
+    run = run_benchmarks(tmp_path, source, "--threshold=10%")
+    assert run.status == 1
+    for factor, verdict in [(0.5, "faster"), (1, "same"), (1.5, "slower")]:
+        row = run.benchmarks[f"work[factor={factor},dtype=float]"]
+        assert row["verdict"] == verdict
+        assert row["ratio"] == pytest.approx(factor, rel=0.1)
+        assert row["ratio"] == pytest.approx(row["b"]["seconds"] / row["a"]["seconds"])
+        assert row["interval"][0] < row["ratio"] < row["interval"][1]
+        assert row["a"]["seconds"] == pytest.approx(0.001, rel=0.2)
+        assert len(row["a"]["samples"]) == len(row["b"]["samples"]) >= 3
+
+
+def test_sides_take_turns_in_fresh_pinned_pairs_with_the_idle_one_stopped(tmp_path):
+    source = f"""
+        import random
+
+        @abtool.bench
+        def logged():
+            side = os.environ["SIDE"]
+            open("{tmp_path}/" + side, "w").write(str(os.getpid()))
+            log = os.open("{tmp_path}/log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+            seeded = random.random()
+
+            def call():
+                try:
+                    other = open("{tmp_path}/" + "ba"[B]).read()
+                    state = open(f"/proc/{{other}}/stat").read().split()[2]
+                except OSError:
+                    state = "T"
+                (cpu,) = os.sched_getaffinity(0)
+                os.write(log, f"{{side}} {{os.getppid()}} {{cpu}} {{state}} {{seeded}}\\n".encode())
+                spin(0.001 + 0.001 * B)
+            return call
+    """
+    pairs = len(run_benchmarks(tmp_path, source).benchmarks["logged"]["a"]["samples"])
+    calls = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
+    sides, workers, cpus, states, seeds = zip(*calls, strict=True)
+    assert len(set(workers)) == 2 * pairs
+    assert (len(set(cpus)), set(states)) == (1, {"T"})
+    assert len(set(seeds)) == pairs
+    assert len(list(itertools.groupby(sides))) > 8 * pairs
+
+
+def test_costs_that_a_median_or_a_cpu_clock_would_hide(tmp_path):
+    source = """
+        @abtool.bench
+        def stalls():
+            calls = itertools.count(1)
+            return lambda: time.sleep(0.05) if B and next(calls) % 50 == 0 else spin(0.001)
+
+        @abtool.bench
+        def busy_thread():
+            import hashlib
+            if B:
+                burn = lambda: hashlib.pbkdf2_hmac("sha256", b"", b"", 10**9)
+                threading.Thread(target=burn, daemon=True).start()
+            return lambda: spin(0.005)
+    """
+    assert run_benchmarks(tmp_path, source).verdicts == {
+        "stalls": "slower",
+        "busy_thread": "slower",
+    }
+
+
+def test_failures_count_only_when_they_are_new(tmp_path):
+    source = """
+        def dies(on):
+            calls = itertools.count()
+            return lambda: os.abort() if on and next(calls) == 40 else spin(0.001)
+
+        @abtool.bench
+        def new_crash(): return dies(B)
+
+        @abtool.bench
+        def new_hang(): return lambda: time.sleep(100 * B)
+
+        @abtool.bench
+        def old_crash(): return dies(not B)
+
+        @abtool.bench
+        def old_both(): return dies(True)
+
+        @abtool.bench
+        def old_not_callable(): return 5
+
+        @abtool.bench
+        def old_faster(): return lambda: spin(0.001 if B else 0.003)
+
+        @abtool.bench(needs="no_such_flag")
+        def old_exotic(): ...
+
+        @abtool.bench
+        def old_excused(): raise unittest.SkipTest("no bfloat16")
+    """
+    old = run_benchmarks(tmp_path, source, "--only", "old_*")
+    failed = {
+        n: (bool(r["a"]["failure"]), bool(r["b"]["failure"])) for n, r in old.benchmarks.items()
+    }
+    assert failed == {
+        "old_crash": (True, False),
+        "old_both": (True, True),
+        "old_not_callable": (True, True),
+        "old_faster": (False, False),
+    }
+    assert old.result["not_exercised"] == {
+        "old_exotic": "this CPU lacks no_such_flag",
+        "old_excused": "no bfloat16",
+    }
+    assert old.status == 0
+    new = run_benchmarks(tmp_path, source, "--only", "new_*", "--timeout=1")
+    assert new.status == 1
+    assert [
+        (r["verdict"], r["ratio"], r["interval"], r["b"]["failure"]["outcome"])
+        for r in new.benchmarks.values()
+    ] == [
+        ("failed", None, None, "crash"),
+        ("failed", None, None, "hang"),
+    ]
+
+
+def test_a_budget_that_runs_out_leaves_it_undecided(tmp_path):
+    source = "@abtool.bench\ndef work(): return lambda: spin(0.001)"
+    run = run_benchmarks(tmp_path, source, "--threshold=0.000001%", "--budget=2")
+    assert (run.status, run.verdicts) == (0, {"work": "undecided"})
+
+
+def test_each_thread_count_gets_its_cpus(tmp_path):
+    source = """
+        @abtool.bench(n=1)
+        def threads(n):
+            cpus = len(os.sched_getaffinity(0))
+            assert os.environ["OMP_NUM_THREADS"] == str(cpus)
+            return lambda: spin(0.001 * cpus)
+    """
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("one CPU")
+    rows = run_benchmarks(tmp_path, source, "--threads=1,2", "--threshold=50%").benchmarks
+    assert {name: round(row["a"]["seconds"] * 1000) for name, row in rows.items()} == {
+        "threads[n=1,threads=1]": 1,
+        "threads[n=1,threads=2]": 2,
+    }
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("raise RuntimeError('no data')", ["does not import", "RuntimeError: no data"]),
+        ("x = 1", ["holds no @abtool.bench"]),
+        ("@abtool.bench(n=[])\ndef f(n): ...", ["the parameter n has no values"]),
+        ("@abtool.bench(n=[1, 1])\ndef f(n): ...", ["f[n=1] is declared twice"]),
+    ],
+)
+def test_files_that_give_no_benchmark(tmp_path, source, words):
+    run_benchmarks(tmp_path, source).refused(2, "bench.py", *words)

@@ -1,0 +1,164 @@
+"""Against a real engine."""
+
+import json
+import os
+import platform
+import subprocess
+
+import pytest
+from fixtures import mini_pytorch, toy
+from fixtures.projects import Repo, shown
+from fixtures.running import ABTOOL, abtool, compare, wait_for, write
+
+from abtool.progress import Progress
+from abtool.runtime.choose import container_runtime
+
+pytestmark = pytest.mark.engine
+
+
+@pytest.fixture(autouse=True)
+def ours(engine):
+    """Lists the containers that the test has started. None may outlive it."""
+
+    def listed():
+        return {
+            found["Id"] for found in engine.api.containers(all=True, filters={"label": "abtool"})
+        }
+
+    before = listed()
+    yield lambda: listed() - before
+    assert not listed() - before
+
+
+def project(folder, command, case):
+    recipe = f"cases = ['checks/*.py']\n[build]\ncommand = '{command}'"
+    return Repo.create(folder / "project", {"abtool.toml": recipe, "checks/show.py": case}, "v1")
+
+
+def test_the_demo_in_a_container(tmp_path):
+    run = abtool("demo", "--runtime=docker", "--json", tmp_path / "demo.json")
+    assert run.status == 0, run.err
+    assert (
+        "in a container of toolchain.Dockerfile"
+        in json.loads((tmp_path / "demo.json").read_text())["runtime"]
+    )
+    assert "| `variation_of_empty` | **regressed** | pass | crash (SIGSEGV) |" in run.out
+
+
+def test_auto_takes_the_engine_which_shows_a_case_only_what_it_needs(tmp_path):
+    write(tmp_path, {"private.txt": ""})
+    case = f"""
+        import os, socket
+        tree = os.environ["ABTOOL_TREE"]
+        exit(str([
+            os.path.exists(tree + "/built-in-container") and os.path.exists("/.dockerenv"),
+            [name for _, name in socket.if_nameindex() if open(f"/sys/class/net/{{name}}/operstate").read() != "down\\n"],
+            os.path.exists("{tmp_path}/private.txt") or os.path.exists("{tmp_path}/project/.git"),
+            os.access(tree, os.W_OK) or os.access(__file__, os.W_OK),
+            os.environ.get("PRIVATE"),
+            os.environ.get("SIDE"),
+        ]))
+    """
+    repo = project(tmp_path, "cp /.dockerenv built-in-container", case)
+    run = compare(
+        "v1", "v1", "--b-env", "SIDE=b", cwd=repo.path, runtime=None, env={"PRIVATE": "x"}
+    )
+    assert shown(run) == (
+        "[True, ['lo'], False, False, None, None]",
+        "[True, ['lo'], False, False, None, 'b']",
+    )
+    again = compare("v1", "v1", cwd=repo.path, runtime=None)
+    assert "Building" not in again.err
+
+
+def test_files_belong_to_the_user(tmp_path, monkeypatch):
+    """The tests may run as root, who would own them anyway."""
+    monkeypatch.setattr(os, "getuid", lambda: 4321)
+    runtime = container_runtime(True, None, None, None, Progress())
+    tmp_path.chmod(0o777)
+    (tmp_path / "log").touch()
+    (tmp_path / "log").chmod(0o666)
+    monkeypatch.undo()
+    with runtime.open([tmp_path]) as box:
+        box.run(["touch", "made"], runtime.environment, tmp_path, tmp_path / "log")
+    assert (tmp_path / "made").stat().st_uid == 4321
+
+
+def test_a_failed_build_shows_its_log(tmp_path):
+    repo = project(tmp_path, "echo it broke; exit 5", "")
+    compare("v1", "v1", cwd=repo.path, runtime="docker").refused(3, "exit status 5", "it broke")
+
+
+def test_a_recipes_dockerfile_gets_the_base_and_shows_its_errors(tmp_path, engine):
+    base = container_runtime(True, None, None, None, Progress()).image
+    repo = project(tmp_path, "true", "exit(open('/marker').read())")
+    with open(repo.path / "abtool.toml", "a") as recipe:
+        recipe.write("\n[container]\ndockerfile = 'Dockerfile'")
+    write(repo.path, {"Dockerfile": "ARG BASE\nFROM $BASE\nRUN echo -n mine > /marker"})
+    how = {"cwd": repo.path, "runtime": "docker", "env": {"ABTOOL_BASE_IMAGE": base}}
+    assert shown(compare("v1", "v1", **how)) == ("mine", "mine")
+    write(repo.path, {"Dockerfile": "ARG BASE\nFROM $BASE\nRUN echo no such tool; false"})
+    compare("v1", "v1", **how).refused(3, "Dockerfile did not build", "no such tool")
+
+
+@pytest.mark.parametrize("signal", [2, 9])
+@pytest.mark.parametrize(
+    ("command", "title", "count"), [("sleep 100", "Building v1", 1), ("true", "Running", 2)]
+)
+def test_nothing_is_left_after_an_interruption(tmp_path, ours, signal, command, title, count):
+    repo = project(tmp_path, command, "import time; time.sleep(100)")
+    arguments = [*ABTOOL, "compare", "--runtime=docker", "v1", "v1"]
+    with subprocess.Popen(arguments, cwd=repo.path, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith(title))
+        wait_for(lambda: len(ours()) == count)
+        if signal == 9:  # a container that was only just created is not yet tied to abtool
+            subprocess.run(["sleep", "3"])
+        process.send_signal(signal)
+    if signal == 9:
+        wait_for(lambda: not ours(), 20)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="grafts need x86-64")
+def test_a_graft_is_built_and_run_in_the_container(tmp_path):
+    wheel = toy.wheel(tmp_path / "wheels", "1.0")
+    clone = Repo.create(tmp_path / "toy", toy.sources(2), "v2")
+    clone.commit(toy.sources(3), "v3")
+    script = "import os, toyhost\nexit(f\"{toyhost.lib.host_version()} {os.path.exists('/.dockerenv')}\")"
+    (case,) = write(tmp_path, {"checks/show.py": script})
+    run = compare(
+        "--lib",
+        clone.path,
+        "--host",
+        f"pip:{wheel}",
+        "v2",
+        "v3",
+        "--case",
+        case,
+        cwd=tmp_path,
+        runtime=None,
+    )
+    assert shown(run) == ("2 True", "3 True")
+    assert "in a container" in run.result["runtime"]
+
+
+def test_the_pytorch_command_with_no_other_option(tmp_path):
+    checkout = mini_pytorch.make(tmp_path)
+    run = abtool("compare", "--sub", "third_party/ideep/mkl-dnn", "v3.3.2", "v3.3.5", cwd=checkout)
+    assert run.status == 1, run.err
+    assert "Building the host from source. That may take" in run.err
+    assert "| `window_attention_nan` | **regressed** | pass | wrong |" in run.out
+    assert "| `gather_strided_index` | passing | pass | pass |" in run.out
+    assert "oneDNN v3.3.2` | `torch" in run.out and "oneDNN v3.3.5` |" in run.out
+    assert "in a container of pytorch.Dockerfile" in run.out
+    assert "| `matmul[n=256]` | " in run.out and "| `matmul[n=256]` | failed" not in run.out
+
+
+@pytest.mark.parametrize("era", ["setup.py", "pyproject"])
+def test_the_pytorch_recipe_builds_incrementally_forwards_and_back(tmp_path, own_cache, era):
+    checkout = mini_pytorch.make(tmp_path, era)
+    arguments = ["--sub", mini_pytorch.SUBMODULE, "--only", "window_*"]
+    run = compare(*arguments, "v3.3.5", "v3.3.2", cwd=checkout, runtime="docker")
+    assert run.verdicts == {"window_attention_nan": "fixed"}
+    assert [run.result[side]["reports"][-6:] for side in "ab"] == ["v3.3.5", "v3.3.2"]
+    assert len(list(own_cache.glob("workspaces/*/parked"))) == 1
+    assert "trying from a clean tree" not in run.err

@@ -1,0 +1,192 @@
+import os
+import random
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from fixtures.projects import SUB, Repo, shown
+from fixtures.running import ABTOOL, compare, is_running, wait_for, write
+
+SHOW = """
+    import os, subprocess, sys
+    sys.exit(subprocess.check_output([os.environ["ABTOOL_TREE"] + "/build/app"], text=True))
+"""
+MAIN = '#include <stdio.h>\n#include "n.h"\nint main(void) { printf("n=%d", N); }\n'
+
+
+def project(folder, build, files):
+    recipe = f'cases = ["show.py"]\n[build]\n{build}\n'
+    return Repo.create(folder / "project", {"abtool.toml": recipe, "show.py": SHOW, **files}, "v1")
+
+
+def test_a_second_compare_builds_nothing(nested):
+    first = compare("--sub", SUB, "v1", "v2", cwd=nested.host.path)
+    second = compare("--sub", SUB, "v2", "v1", "--a-env", "X=1", cwd=nested.host.path)
+    assert nested.build_count == 2
+    assert [run.result["a"]["built"] for run in (first, second)] == [True, False]
+    assert shown(second) == ("host mid two", "host mid one")
+
+
+def test_commits_with_the_same_files_are_one_variant(nested):
+    nested.inner.commit({"value": "one\n"}, "reverted")
+    compare("--sub", SUB, "v1", "reverted", cwd=nested.host.path)
+    assert nested.build_count == 1
+
+
+def test_a_variant_that_was_changed_is_built_again(nested, own_cache):
+    compare("--sub", SUB, "v1", "v2", cwd=nested.host.path)
+    for out in own_cache.glob("builds/*/tree/out"):
+        out.write_text("tampered")
+    run = compare("--sub", SUB, "v1", "v2", cwd=nested.host.path)
+    assert shown(run) == ("host mid one", "host mid two")
+
+
+def test_a_makefile_without_header_dependencies_yields_no_stale_binary(tmp_path):
+    makefile = "build/app: main.c\n\tmkdir -p build && $(CC) -c main.c && $(CC) main.o -o $@\n"
+    repo = project(tmp_path, 'command = "make"', {"main.c": MAIN, "n.h": "#define N 1\n"})
+    (repo.path / "Makefile").write_text(makefile)
+    repo.commit({}, "old")
+    repo.commit({"n.h": "#define N 2\n"}, "new")
+    assert shown(compare("old", "new", cwd=repo.path)) == ("n=1", "n=2")
+
+
+def test_only_keyed_variables_reach_a_build(tmp_path):
+    script = 'mkdir build; cc -DN="${N:-0}+${HIDDEN:-0}" $CFLAGS main.c -o build/app\n'
+    repo = project(
+        tmp_path, "command = 'N=$N sh b.sh'", {"b.sh": script, "main.c": MAIN, "n.h": ""}
+    )
+
+    def value(**env):
+        return shown(compare("v1", "v1", cwd=repo.path, env=env))[0]
+
+    assert value(HIDDEN="100") == "n=0"
+    assert value(N="2") == "n=2"
+    assert value(N="2", CFLAGS="-UN -DN=7") == "n=7"
+
+
+def test_tokens_reach_neither_builds_nor_cases(tmp_path):
+    repo = project(tmp_path, "command = 'env > seen; echo $GITHUB_TOKEN >> seen'", {})
+    check = """
+        import os
+        seen = open(os.environ["ABTOOL_TREE"] + "/seen").read() + str(os.environ)
+        assert "PATH" in seen and "s3cret" not in seen
+    """
+    write(repo.path, {"show.py": check})
+    run = compare("v1", "v1", cwd=repo.path, env={"GITHUB_TOKEN": "s3cret"})
+    assert run.verdicts == {"show": "passing"}
+
+
+def test_a_failed_build_shows_its_last_lines_and_keeps_its_log(tmp_path):
+    repo = project(tmp_path, "command = 'seq 1000; echo it broke >&2; exit 7'", {})
+    run = compare("v1", "v1", cwd=repo.path).refused(3, "exit status 7", "1000", "it broke")
+    assert "    900\n" not in run.err
+    log = Path(re.search("The whole log: (.*)", run.err)[1])
+    assert log.read_text().startswith("1\n2\n")
+    compare("v1", "v1", cwd=repo.path).refused(3, "it broke")
+
+
+def test_outputs_are_all_that_is_kept_and_links_bring_their_targets(tmp_path):
+    command = "mkdir build bin; cc main.c -o bin/app.1; ln -s $PWD/bin/app.1 build/app"
+    build = f"command = '{command}'\noutputs = ['build/*']"
+    repo = project(tmp_path, build, {"main.c": MAIN, "n.h": "#define N 1\n"})
+    assert shown(compare("v1", "v1", cwd=repo.path)) == ("n=1", "n=1")
+    write(
+        repo.path,
+        {"show.py": "import os; exit(str(sorted(os.listdir(os.environ['ABTOOL_TREE']))))"},
+    )
+    assert shown(compare("v1", "v1", cwd=repo.path))[0] == "['bin', 'build']"
+
+
+def test_outputs_that_the_build_did_not_make(tmp_path):
+    repo = project(tmp_path, "command = 'true'\noutputs = ['build/*.so']", {})
+    compare("v1", "v1", cwd=repo.path).refused(3, "nothing that matches build/*.so")
+
+
+CMAKE = """
+    cmake_minimum_required(VERSION 3.16)
+    project(parts C)
+    file(GLOB sources CONFIGURE_DEPENDS parts/*.c)
+    add_library(parts SHARED total.c ${sources})
+    add_executable(app main.c)
+    target_link_libraries(app parts)
+"""
+
+
+def part(amount):
+    add = f"total += N * {amount};"
+    return f'#include "../n.h"\nextern int total;\n__attribute__((constructor)) static void f(void) {{ {add} }}\n'
+
+
+def test_incremental_builds_equal_clean_ones_in_shuffled_order(tmp_path, own_cache):
+    """The program finds its library through a path that CMake bakes in, which must not be stale."""
+    files = {
+        "CMakeLists.txt": CMAKE,
+        "main.c": '#include <stdio.h>\nint get(void);\nint main(void) { printf("n=%d", get()); }\n',
+        "total.c": "int total;\nint get(void) { return total; }\n",
+        "n.h": "#define N 1\n",
+        "parts/a.c": part(1),
+    }
+    build = "command = 'cmake -B build -GNinja && ninja -C build'\noutputs = ['build/app', 'build/*.so']"
+    repo = project(tmp_path, build, files)
+    history = [
+        ({}, 1),
+        ({"n.h": "#define N 2\n"}, 2),
+        ({"parts/b.c": part(10)}, 22),
+        ({"parts/a.c": part(3)}, 26),
+        ({"parts/b.c": None, "notes/old": ""}, 6),
+        ({"n.h": "#define N 5\n", "notes/old": None}, 15),
+    ]
+    expected = {repo.commit(change): f"n={total}" for change, total in history}
+    order = random.Random(1).sample(list(expected), len(expected))
+    pairs = list(zip(order[::2], order[1::2], strict=True))
+    clean = [shown(compare(*pair, cwd=repo.path)) for pair in pairs]
+    with open(repo.path / "abtool.toml", "a") as recipe:
+        recipe.write("incremental = true\n")
+    known = set(own_cache.glob("builds/*/build.log"))
+    incremental = [shown(compare(*pair, cwd=repo.path)) for pair in pairs]
+    assert incremental == clean == [(expected[a], expected[b]) for a, b in pairs]
+    logs = [log.read_text() for log in set(own_cache.glob("builds/*/build.log")) - known]
+    assert (len(logs), sum("main.c.o" in log for log in logs)) == (6, 1)
+
+
+def test_a_tree_that_an_earlier_ref_has_spoilt_is_built_clean(tmp_path):
+    command = "test ! -e spoilt && touch spoilt && mkdir build && cc main.c -o build/app"
+    repo = project(
+        tmp_path,
+        f"command = '{command}'\nincremental = true",
+        {"main.c": MAIN, "n.h": "#define N 1\n"},
+    )
+    repo.commit({"n.h": "#define N 2\n"}, "v2")
+    assert shown(compare("v1", "v2", cwd=repo.path)) == ("n=1", "n=2")
+
+
+@pytest.mark.parametrize("signal", [2, 9])
+def test_an_interrupted_build_ends_and_is_never_used(tmp_path, signal):
+    pid = tmp_path / "pid"
+    script = f"""
+        test -e build/app && exit
+        mkdir build; echo half written > build/app
+        test -e {pid} || {{ echo $$ > {pid}; sleep 100; }}
+        cc main.c -o build/app
+    """
+    files = {"b.sh": script, "main.c": MAIN, "n.h": "#define N 1\n"}
+    repo = project(tmp_path, "command = 'sh b.sh'\nincremental = true", files)
+    with subprocess.Popen(
+        [*ABTOOL, "compare", "--runtime=local", "v1", "v1"], cwd=repo.path
+    ) as process:
+        wait_for(lambda: pid.exists() and pid.read_text())
+        os.kill(process.pid, signal)
+    wait_for(lambda: not is_running(int(pid.read_text())), 10)
+    assert shown(compare("v1", "v1", cwd=repo.path)) == ("n=1", "n=1")
+
+
+def test_a_benchmark_that_cannot_import_is_refused_before_the_build(nested):
+    files = {
+        "syntax.py": "import abtool\ndef (:\n",
+        "absent.py": "import abtool, no_such_package\n",
+    }
+    for path, cause in zip(write(nested.folder, files), ("line 2", "no_such_package"), strict=True):
+        run = compare("--sub", SUB, "v1", "v2", "--bench", path, cwd=nested.host.path)
+        run.refused(2, f"{path} does not import", cause)
+    assert nested.build_count == 0
