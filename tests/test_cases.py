@@ -319,7 +319,7 @@ def test_a_bare_python_3_9_runs_all_three_kinds(tmp_path):
         unavailable("there is no Python 3.9")
     subprocess.run([uv.find_uv_bin(), "venv", "--python", old, tmp_path / "env"], check=True)
     files = {
-        "both.py": "import abtool\n@abtool.case\ndef c(): pass\n@abtool.bench\ndef b(): return list",
+        "both.py": "from abtool import *\n@case\ndef c(): pass\n@bench\ndef b(): return list",
         "test_x.py": "import sys\ndef test_old(): assert sys.version_info[:2] == (3, 9)",
     }
     write(tmp_path, files)

@@ -48,11 +48,11 @@ def test_the_demo_in_a_container(tmp_path):
 def test_auto_takes_the_engine_which_shows_a_case_only_what_it_needs(tmp_path):
     write(tmp_path, {"private.txt": ""})
     case = f"""
-        import os, socket
+        import os
         tree = os.environ["ABTOOL_TREE"]
         exit(str([
             os.path.exists(tree + "/built-in-container") and os.path.exists("/.dockerenv"),
-            [name for _, name in socket.if_nameindex() if open(f"/sys/class/net/{{name}}/operstate").read() != "down\\n"],
+            len(open("/proc/net/route").readlines()[1:]),
             os.path.exists("{tmp_path}/private.txt") or os.path.exists("{tmp_path}/project/.git"),
             os.access(tree, os.W_OK) or os.access(__file__, os.W_OK),
             os.environ.get("PRIVATE"),
@@ -64,8 +64,8 @@ def test_auto_takes_the_engine_which_shows_a_case_only_what_it_needs(tmp_path):
         "v1", "v1", "--b-env", "SIDE=b", cwd=repo.path, runtime=None, env={"PRIVATE": "x"}
     )
     assert shown(run) == (
-        "[True, ['lo'], False, False, None, None]",
-        "[True, ['lo'], False, False, None, 'b']",
+        "[True, 0, False, False, None, None]",
+        "[True, 0, False, False, None, 'b']",
     )
     again = compare("v1", "v1", cwd=repo.path, runtime=None)
     assert "Building" not in again.err
@@ -123,7 +123,10 @@ def test_a_graft_is_built_and_run_in_the_container(tmp_path):
     wheel = toy.wheel(tmp_path / "wheels", "1.0")
     clone = Repo.create(tmp_path / "toy", toy.sources(2), "v2")
     clone.commit(toy.sources(3), "v3")
-    script = "import os, toyhost\nexit(f\"{toyhost.lib.host_version()} {os.path.exists('/.dockerenv')}\")"
+    script = """
+        import os, toyhost
+        exit(f"{toyhost.lib.host_version()} {os.path.exists('/.dockerenv')}")
+    """
     (case,) = write(tmp_path, {"checks/show.py": script})
     run = compare(
         "--lib",

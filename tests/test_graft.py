@@ -140,9 +140,18 @@ def test_an_entry_point_that_the_library_lacks_traps_and_is_no_finding(tmp_path,
     assert run.result["b"]["library"]["trapped"] == ["toy_optional"]
 
 
-def test_functions_too_short_for_a_jump_are_refused(tmp_path, libs):
+def test_short_functions_that_are_packed_tight_do_not_overwrite_each_other(tmp_path, libs):
     packed = toy.host(tmp_path, "-falign-functions=1")
-    show(tmp_path, VERSION, "--host", packed, *libs).refused(3, "a jump takes 14", "--host source")
+    script = """
+        from toyhost import lib
+        exit(f"{lib.host_version()} {lib.host_kernel()} {lib.host_threads(7)}")
+    """
+    assert shown(show(tmp_path, script, "--host", packed, *libs)) == ("2 2 7", "3 3 7")
+
+
+def test_a_function_too_short_for_any_jump_is_refused(tmp_path, libs):
+    packed = toy.host(tmp_path, "-Os", "-fcf-protection=none", "-DTINY")
+    show(tmp_path, VERSION, "--host", packed, *libs).refused(3, "a jump takes 5", "--host source")
 
 
 @pytest.mark.parametrize("recipe", ["", "[graft]\nbinary = 'toyhost/libhost.so'"])

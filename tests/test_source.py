@@ -115,7 +115,8 @@ CMAKE = """
 
 def part(amount):
     add = f"total += N * {amount};"
-    return f'#include "../n.h"\nextern int total;\n__attribute__((constructor)) static void f(void) {{ {add} }}\n'
+    start = '#include "../n.h"\nextern int total;\n'
+    return start + f"__attribute__((constructor)) static void f(void) {{ {add} }}\n"
 
 
 def test_incremental_builds_equal_clean_ones_in_shuffled_order(tmp_path, own_cache):
@@ -127,7 +128,8 @@ def test_incremental_builds_equal_clean_ones_in_shuffled_order(tmp_path, own_cac
         "n.h": "#define N 1\n",
         "parts/a.c": part(1),
     }
-    build = "command = 'cmake -B build -GNinja && ninja -C build'\noutputs = ['build/app', 'build/*.so']"
+    build = """command = 'cmake -B build -GNinja && ninja -C build'
+        outputs = ['build/app', 'build/*.so']"""
     repo = project(tmp_path, build, files)
     history = [
         ({}, 1),

@@ -144,8 +144,9 @@ RECORD = """
     '''
     if not os.path.exists(os.environ["RECORD"]):
         env = {**os.environ, "ONEDNN_VERBOSE": "1", "OMP_NUM_THREADS": "1"}
-        lines = subprocess.check_output([sys.executable, "-c", WORK], env=env, text=True).splitlines()
-        kernels = [line.partition(",exec,")[2].split(",")[1:3] for line in lines if ",exec," in line]
+        output = subprocess.check_output([sys.executable, "-c", WORK], env=env, text=True)
+        lines = output.splitlines()
+        kernels = [line.split(",exec,")[1].split(",")[1:3] for line in lines if ",exec," in line]
         results = [line for line in lines if line.startswith("result")]
         json.dump({"kernels": kernels, "results": results}, open(os.environ["RECORD"], "w"))
 """

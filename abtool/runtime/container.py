@@ -46,6 +46,7 @@ class ContainerRuntime(Runtime):
         # kill -9, and the engine then removes it.
         with tempfile.NamedTemporaryFile(prefix="abtool-", suffix=".lock") as lifeline:
             fcntl.flock(lifeline, fcntl.LOCK_EX)
+            os.chmod(lifeline.name, 0o644)
             folders = dict.fromkeys([*readable, Path(lifeline.name)], True) | dict.fromkeys(
                 writable, False
             )

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 PLAN: dict[str, Any] = {}
-JUMP = b"\xff\x25\0\0\0\0"
+FAR_JUMP, NEAR_JUMP = b"\xff\x25\0\0\0\0", b"\xe9"
 OPENMP_PREFIXES = ("GOMP_", "omp_", "__kmpc_")
 _loaded: dict[str, ctypes.CDLL] = {}
 
@@ -76,11 +76,7 @@ def _check() -> None:
     owner = _owners()
     host, library = (_base(_loaded[name]) for name in ("host", "library"))
     for name, (offset, goes_to) in PLAN["entries"].items():
-        if PLAN["shim"]:
-            jumps = ctypes.string_at(host + offset, len(JUMP)) == JUMP
-            found = owner(_pointer(host + offset + len(JUMP))) if jumps else PLAN["host"]
-        else:
-            found = owner(_pointer(host + offset))
+        found = owner((_destination if PLAN["shim"] else _pointer)(host + offset))
         if found != PLAN[goes_to]:
             raise RuntimeError(f"the host's {name} is in {found}, not in {PLAN[goes_to]}")
     openmp = None
@@ -113,6 +109,13 @@ def _owners() -> Callable[[int], str | None]:
                 low, high = (int(end, 16) for end in span.split(b"-"))
                 ranges.append((low, high, os.fsdecode(path)))
     return lambda address: next((path for low, high, path in ranges if low <= address < high), None)
+
+
+def _destination(entry: int) -> int:
+    """Where the code at this address goes first."""
+    if ctypes.string_at(entry, 1) == NEAR_JUMP:
+        return entry + 5 + ctypes.c_int32.from_address(entry + 1).value
+    return _pointer(entry + 6) if ctypes.string_at(entry, 6) == FAR_JUMP else entry
 
 
 def _pointer(address: int) -> int:

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from abtool.errors import GraftError
 from abtool.variants import elf
 
-JUMP_BYTES = 14
+JUMP_BYTES = 5
 WAY_OUT = "Build the host from source instead, with --host source"
 
 
 class Entries(NamedTuple):
-    """Offsets in the host, by name: of the function, or of its slot when linked dynamically."""
+    """When the host links dynamically, the offsets are of its slots for these functions."""
 
-    redirects: dict[str, int]
-    traps: dict[str, int]
+    redirects: list[elf.Function]
+    traps: list[elf.Function]
     dynamic: bool
 
 
@@ -36,16 +36,15 @@ def find(host: Path, library: Path, patterns: Sequence[str]) -> Entries:
                 f"ABI mismatch: the host needs {needed}, and the library is "
                 f"{library.name}. {WAY_OUT}"
             )
-        slots = {name: slot.offset for name, slot in elf.bindings(host).items() if name in exported}
-        return Entries(_some(slots, host), {}, True)
+        slots = [elf.Function(name, slot.offset, 0) for name, slot in elf.bindings(host).items()]
+        return Entries(_among(slots, exported, host), [], True)
     functions = elf.functions(host)
     if functions is None:
         raise GraftError(
             f"{host} has no symbol table, so its copy of the library cannot be found. "
             "Use a build of the host that is not stripped, or --host source"
         )
-    redirects = [function for function in functions if function.name in exported]
-    _some({function.name: function.offset for function in redirects}, host)
+    redirects = _among(functions, exported, host)
     others = [function for function in functions if function.name not in exported]
     traps = (
         [f for f in others if _matches(f.name, patterns)]
@@ -55,16 +54,21 @@ def find(host: Path, library: Path, patterns: Sequence[str]) -> Entries:
     taken = {function.offset for function in redirects}
     traps = [function for function in traps if function.offset not in taken]  # mere aliases
     _check(redirects, traps, host)
-    return Entries({f.name: f.offset for f in redirects}, {f.name: f.offset for f in traps}, False)
+    return Entries(redirects, traps, False)
 
 
 def needed_as(host: Path, library: Path) -> str | None:
     """The name under which the host links some version of the library dynamically."""
-    stem = library.name.partition(".so")[0]
-    return next((n for n in elf.linkage(host).needed if n.partition(".so")[0] == stem), None)
+    return next((name for name in elf.linkage(host).needed if is_named(name, library)), None)
 
 
-def _some(found: dict[str, int], host: Path) -> dict[str, int]:
+def is_named(soname: str, library: Path) -> bool:
+    """Whether it is the library's name, in any version."""
+    return soname.partition(".so")[0] == library.name.partition(".so")[0]
+
+
+def _among(functions: list[elf.Function], exported: set[str], host: Path) -> list[elf.Function]:
+    found = [function for function in functions if function.name in exported]
     if not found:
         raise GraftError(
             f"{host} has none of the library's functions in its symbol table, so the graft would "

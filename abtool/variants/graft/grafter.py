@@ -60,15 +60,13 @@ class Grafter:
                 made = (
                     None
                     if points.dynamic
-                    else shim.build(
-                        run, folder, binary, library.path, points.redirects, points.traps
-                    )
+                    else shim.build(run, folder, binary, library.path, points)
                 )
             summary = results.Library(
                 name=library.contents.name,
                 sha256=library.contents.sha256,
                 entry_points=len(points.redirects),
-                trapped=sorted(points.traps),
+                trapped=sorted(function.name for function in points.traps),
                 abi=verdict,
             )
             return _Joined(
@@ -114,7 +112,7 @@ class Grafter:
         points: entries.Entries,
     ) -> str:
         """What the report says of the ABI. Raises on a mismatch."""
-        functions = [*points.redirects, *points.traps]
+        functions = [function.name for function in (*points.redirects, *points.traps)]
 
         def describe(include: list[Path]) -> abi.Abi | None:
             return (
@@ -155,8 +153,8 @@ def _plan(
         "openmp": _openmp(binary),
         "cxx_runtime": [need for need in beside if _CXX_RUNTIME.match(need[0])],
         "needed": beside,
-        "entries": {name: (offset, "library") for name, offset in points.redirects.items()}
-        | {name: (offset, "shim") for name, offset in points.traps.items()},
+        "entries": {f.name: (f.offset, "library") for f in points.redirects}
+        | {f.name: (f.offset, "shim") for f in points.traps},
         # Profilers and allocators override names that start with two underscores on purpose.
         "bindings": {
             name: (slot.offset, slot.own and not name.startswith("__"))

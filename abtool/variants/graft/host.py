@@ -75,7 +75,7 @@ class Host:
         holders, stripped = set(), []
         for folder in self._folders:
             for path in filter(elf.is_elf, folder.rglob("*.so*")):
-                if library.name in (elf.linkage(path).soname, path.name):
+                if entries.is_named(elf.linkage(path).soname or path.name, library):
                     continue  # the host's own copy, for dynamic linking
                 functions = elf.functions(path)
                 if entries.needed_as(path, library) or any(

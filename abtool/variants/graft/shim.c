@@ -14,7 +14,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "plan.h" /* HOST, LIBRARY, REDIRECTS(X) and TRAPS(X), where X takes a name and an offset */
+/* HOST, LIBRARY, REDIRECTS(X) and TRAPS(X). X takes a name, an offset, and the bytes free there. */
+#include "plan.h"
 
 static char fault_file[4096];
 static uintptr_t host_base;
@@ -28,7 +29,7 @@ static _Noreturn void fail(const char *format, const char *detail) {
     _exit(3);
 }
 
-#define DEFINE_TRAP(name, offset)                                                               \
+#define DEFINE_TRAP(name, offset, room)                                                         \
     static void trap_##offset(void) {                                                           \
         fail("the host called %s, which the library lacks. Use a library that is built with "   \
              "the host's options (--cmake-arg), leave this out (--only), or use --host source", \
@@ -41,17 +42,26 @@ static int find_host(struct dl_phdr_info *object, size_t size, void *unused) {
     return host_found = strcmp(object->dlpi_name, HOST) == 0;
 }
 
-static void jump(const char *name, uintptr_t offset, void *target) {
+static void jump(const char *name, uintptr_t offset, size_t room, void *target) {
     unsigned char code[14] = {0xff, 0x25}; /* jmp *0(%rip), and the address after it */
+    size_t size = sizeof code;
     uintptr_t entry = host_base + offset;
-    uintptr_t page = entry & -(uintptr_t)sysconf(_SC_PAGESIZE);
-    size_t length = entry + sizeof code - page;
     if (!target) fail("the library does not export %s", name);
     memcpy(code + 6, &target, sizeof target);
+    if (room < size) { /* jmp rel32, which reaches 2 GiB */
+        size = 5;
+        intptr_t distance = (uintptr_t)target - (entry + size);
+        if (distance != (int32_t)distance)
+            fail("%s is too short for a jump as far as the library. Use --host source", name);
+        code[0] = 0xe9;
+        memcpy(code + 1, &distance, 4);
+    }
+    uintptr_t page = entry & -(uintptr_t)sysconf(_SC_PAGESIZE);
+    size_t length = entry + size - page;
     if (mprotect((void *)page, length, PROT_READ | PROT_WRITE | PROT_EXEC))
         fail("this system does not let a process change its code (%s). Use --host source",
              strerror(errno));
-    memcpy((void *)entry, code, sizeof code);
+    memcpy((void *)entry, code, size);
     mprotect((void *)page, length, PROT_READ | PROT_EXEC);
 }
 
@@ -62,8 +72,8 @@ __attribute__((constructor)) static void graft(void) {
     if (!library) fail("%s is not loaded", LIBRARY);
     dl_iterate_phdr(find_host, NULL);
     if (!host_found) fail("%s is not loaded", HOST);
-#define REDIRECT(name, offset) jump(name, offset, dlsym(library, name));
-#define TRAP(name, offset) jump(name, offset, (void *)trap_##offset);
+#define REDIRECT(name, offset, room) jump(name, offset, room, dlsym(library, name));
+#define TRAP(name, offset, room) jump(name, offset, room, (void *)trap_##offset);
     REDIRECTS(REDIRECT)
     TRAPS(TRAP)
 }

@@ -2,31 +2,23 @@
 
 import os
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 
+from abtool.variants.elf import Function
+from abtool.variants.graft.entries import Entries
 from abtool.variants.workshop import Run
 
 SOURCE = Path(__file__).with_suffix(".c")
 
 
-def build(
-    run: Run,
-    folder: Path,
-    host: Path,
-    library: Path,
-    redirects: Mapping[str, int],
-    traps: Mapping[str, int],
-) -> Path:
-    """`redirects` and `traps` give the offset of each entry point in the host."""
-
-    def table(entries: Mapping[str, int]) -> str:
-        one_each = {offset: name for name, offset in entries.items()}
-        return " ".join(f"X({_literal(name)}, {offset})" for offset, name in one_each.items())
+def build(run: Run, folder: Path, host: Path, library: Path, points: Entries) -> Path:
+    def table(functions: list[Function]) -> str:
+        one_each = {function.offset: function for function in functions}.values()
+        return " ".join(f"X({_literal(f.name)}, {f.offset}, {f.room})" for f in one_each)
 
     (folder / "plan.h").write_text(
         f"#define HOST {_literal(host)}\n#define LIBRARY {_literal(library)}\n"
-        f"#define REDIRECTS(X) {table(redirects)}\n#define TRAPS(X) {table(traps)}\n"
+        f"#define REDIRECTS(X) {table(points.redirects)}\n#define TRAPS(X) {table(points.traps)}\n"
     )
     shutil.copyfile(SOURCE, folder / "shim.c")
     # An empty library named after the host's path makes the shim need the host, and links fast.
