@@ -1,6 +1,7 @@
 """The `abtool` command. Each command imports its job only when it runs, so that help is quick."""
 
 import argparse
+import gc
 import os
 import shlex
 import signal
@@ -16,6 +17,7 @@ INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # the files of a large tree are many objects, and none is garbage
     words = list(sys.argv[1:] if argv is None else argv)
     args = _parser().parse_args(compare.attach_dashed_values(words))
     args.command_line = shlex.join(["abtool", *words])
@@ -29,6 +31,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    except UnicodeEncodeError as error:
+        print(
+            f"abtool: error: {error.object!a} needs a UTF-8 locale, or PYTHONUTF8=1",
+            file=sys.stderr,
+        )
     except (AbtoolError, OSError) as error:
         print(f"abtool: error: {error}", file=sys.stderr)
         return getattr(error, "exit_status", AbtoolError.exit_status)

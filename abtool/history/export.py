@@ -5,10 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
-
-from git import Git
 
 from abtool.history.repository import Repository
 from abtool.history.snapshot import EXECUTABLE, SYMLINK, File
@@ -24,24 +21,25 @@ def write(files: Mapping[str, File], root: Path) -> None:
     """Replace whatever is at these paths. All get one date, now, whatever their commit's is."""
     root.mkdir(parents=True, exist_ok=True)
     now = time.time_ns()
-    made = {root}
-    readers: dict[Repository, Git] = {}
-    with ExitStack() as stack:
-        for name, file in files.items():
-            if {"..", ".git", ""} & set(name.split("/")):
-                raise GitError(f"{file.repository.label} holds the unsafe path {name}")
-            path = root / name
-            _make_folder(path.parent, made)
-            remove(path)
-            if file.repository not in readers:
-                readers[file.repository] = stack.enter_context(file.repository.reader())
-            content = readers[file.repository].stream_object_data(file.hash)[3]
-            if file.mode == SYMLINK:
-                path.symlink_to(os.fsdecode(content.read()))
+    made = {str(root)}
+    by_repository: dict[Repository, list[str]] = {}
+    for name, file in files.items():
+        if {"..", ".git", ""} & set(name.split("/")):
+            raise GitError(f"{file.repository.label} holds the unsafe path {name}")
+        by_repository.setdefault(file.repository, []).append(name)
+    for repository, names in by_repository.items():
+        contents = repository.contents([files[name].hash for name in names])
+        for name, content in zip(names, contents, strict=True):
+            path, mode = f"{root}/{name}", files[name].mode
+            _make_folder(os.path.dirname(path), made)
+            if os.path.lexists(path):
+                remove(Path(path))
+            if mode == SYMLINK:
+                os.symlink(content, path)
             else:
-                path.touch(0o777 if file.mode == EXECUTABLE else 0o666)
-                with path.open("wb") as target:
-                    shutil.copyfileobj(content, target)
+                permissions = 0o777 if mode == EXECUTABLE else 0o666
+                with open(os.open(path, os.O_WRONLY | os.O_CREAT, permissions), "wb") as target:
+                    target.write(content)
             os.utime(path, ns=(now, now), follow_symlinks=False)
 
 
@@ -56,10 +54,10 @@ def remove(path: Path) -> None:
         path.unlink()
 
 
-def _make_folder(folder: Path, made: set[Path]) -> None:
+def _make_folder(folder: str, made: set[str]) -> None:
     if folder not in made:
-        _make_folder(folder.parent, made)
-        if folder.is_symlink() or not folder.is_dir():
-            remove(folder)
-            folder.mkdir()
+        _make_folder(os.path.dirname(folder), made)
+        if os.path.islink(folder) or not os.path.isdir(folder):
+            remove(Path(folder))
+            os.mkdir(folder)
         made.add(folder)

@@ -50,7 +50,7 @@ def patched(snapshot: Snapshot, patch: Path | str, sub: str | None = None) -> Sn
             ) from None
         entries = parse_index(os.fsdecode(repository.git("ls-files", "--stage", "-z", env=index)))
     kept = {p: c for p, c in snapshot._children.items() if entries.get(p) == snapshot.entries[p]}
-    return replace(snapshot, entries=entries, _children=kept)
+    return replace(snapshot, entries=entries, unedited=False, _children=kept)
 
 
 def _as_git_wrote_it(diff: bytes) -> bytes:

@@ -4,8 +4,9 @@ import functools
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -56,15 +57,20 @@ class Repository:
         """A command in the store, which also sees the clone's objects."""
         return store.run(store.folder(), *args, env={**self._store_env, **env}, data=data)
 
-    @contextmanager
-    def reader(self) -> Iterator[Git]:
-        """For `stream_object_data`: one git process serves any number of files."""
-        git = Git(store.folder())
-        git.update_environment(**self._store_env)
-        try:
-            yield git
-        finally:
-            git.clear_cache()
+    def contents(self, hashes: Sequence[str]) -> Iterator[bytes]:
+        """One git process streams them all."""
+        with tempfile.TemporaryFile() as wanted:
+            wanted.write("\n".join(hashes).encode())
+            wanted.seek(0)
+            command = ["git", "cat-file", "--batch", "--buffer"]
+            process = Git(store.folder()).execute(
+                command, istream=wanted, env=self._store_env, as_process=True
+            )
+        for blob in hashes:
+            header = process.stdout.readline().split()
+            if len(header) != 3:
+                raise GitError(f"{self.label} lacks the object {blob}")
+            yield process.stdout.read(int(header[2]) + 1)[:-1]
 
     @functools.cached_property
     def _store_env(self) -> dict[str, str]:
@@ -112,7 +118,7 @@ class Repository:
     def resolve(self, ref: str) -> str:
         """The commit that a ref names, with all its files at hand. Fetches if it has to."""
         with suppress(GitError):
-            return self.require(self._in_clone(ref))
+            return self.complete(self._in_clone(ref))
         name, steps = re.fullmatch(r"([^~^]*)(.*)", ref, re.DOTALL).groups()  # type: ignore[union-attr]
         # Tags and hashes stay put, so an earlier fetch will do. A branch may have moved.
         if commit := self._in_store(name, steps, branches=False):
@@ -123,6 +129,11 @@ class Repository:
         tried = "".join(f"\n    {problem}" for problem in problems)
         where = f", nor at {', '.join(self.remotes)}" if self.remotes else ""
         raise UsageError(f"unknown ref {ref}: it is not in {self.label}{where}{tried}")
+
+    def complete(self, commit: str) -> str:
+        """`require`, for a commit that the clone has: only a partial clone can lack its files."""
+        partial = self.common_dir and any(self.common_dir.glob("objects/pack/*.promisor"))
+        return self.require(commit) if partial else commit
 
     def require(self, commit: str) -> str:
         if not self._has(commit):

@@ -4,6 +4,7 @@ import functools
 import os
 import stat
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from abtool.history.repository import Repository
 from abtool.history.store import GitError
 
 SUBMODULE, SYMLINK, EXECUTABLE, PLAIN = "160000", "120000", "100755", "100644"
+
+_FIELDS = {"1": 8, "u": 10}  # before the path, in the lines of `git status` for tracked files
 
 
 class Entry(NamedTuple):
@@ -40,6 +43,8 @@ class Snapshot:
     leave_out: LeaveOut | None = None
     """Set for a working copy: which untracked files are not part of the project."""
     untracked: frozenset[str] = frozenset()
+    unedited: bool = True
+    """Its own files are those of `commit`. Its submodules may have moved."""
     _children: dict[str, "Snapshot"] = field(default_factory=dict)
     _repositories: dict[str, Repository] = field(default_factory=dict, init=False)
 
@@ -53,21 +58,24 @@ class Snapshot:
         root = repository.worktree
         assert root
         entries = parse_index(repository.ask_clone("ls-files", "--stage", "-z"))
+        options = ["-z", "--untracked-files=all", "--ignore-submodules=all", "--no-renames"]
         status = repository.ask_clone(
-            "status",
-            "--porcelain",
-            "-z",
-            "--untracked-files=all",
-            "--ignore-submodules=all",
-            "--no-renames",
+            "status", "--porcelain=v2", "--branch", "--no-ahead-behind", *options
         )
-        changed = {line[3:]: line[:2] for line in status.split("\0") if line}
-        paths = [p for p, state in changed.items() if state != "??" or not leave_out(root / p)]
-        for path in paths:
+        head, *lines = status.split("\0")
+        if head.endswith("(initial)"):
+            raise UsageError(f"{repository.label} has no commit yet")
+        changed = [line.split(" ", _FIELDS[line[0]])[-1] for line in lines if line[:1] in _FIELDS]
+        untracked = [
+            line[2:] for line in lines if line[:1] == "?" and not leave_out(root / line[2:])
+        ]
+        for path in changed:
             entries.pop(path, None)
-        entries |= _store_files(root, paths)
-        untracked = frozenset(p for p in paths if changed[p] == "??" and p in entries)
-        return cls(repository, repository.resolve("HEAD"), entries, leave_out, untracked)
+        entries |= _store_files(root, changed + untracked)
+        commit = repository.complete(head.split()[-1])
+        return cls(
+            repository, commit, entries, leave_out, frozenset(untracked), not (changed or untracked)
+        )
 
     @functools.cached_property
     def submodules(self) -> list[str]:
@@ -105,6 +113,10 @@ class Snapshot:
                     repository, repository.require(self.entries[path].hash)
                 )
         return self._children[path]
+
+    def _look_at(self, path: str) -> None:
+        if self._submodule(path).worktree:
+            self.child(path)
 
     def _step(self, sub: str) -> tuple[str, str]:
         """The direct submodule on the way to `sub`, and the rest of the way."""
@@ -156,7 +168,13 @@ class Snapshot:
         Each comes with whether it is merely untracked. Where the submodule `apart_from` points
         does not count. Submodules that are not checked out are fetched only if they moved.
         """
-        before = _committed(self.repository, self.repository.require(since or self.commit))
+        if since in (None, self.commit) and self.unedited and not self.submodules:
+            return
+        before = _committed(
+            self.repository, self.repository.require(since) if since else self.commit
+        )
+        with ThreadPoolExecutor() as pool:  # a few git commands each, and PyTorch has dozens
+            list(pool.map(self._look_at, (path for path in self.submodules if path != apart_from)))
         for path in sorted(before.keys() | self.entries.keys()):
             old, new = before.get(path), self.entries.get(path)
             if path == apart_from:

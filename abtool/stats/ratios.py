@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 CONFIDENCE = 0.95
 LEAST_PAIRS = 3
 
@@ -22,7 +20,9 @@ def estimate(a: Sequence[float], b: Sequence[float], comparisons: int) -> Estima
     spends 6 / ((n + 3)(n + 4)), which sums to 1 from n = 3 on. By the union bound all intervals
     hold at once, at every look, so sampling may stop whenever it likes.
     """
-    from scipy.special import stdtrit  # slow to import, and not needed to start measuring
+    # Slow to import, and not needed to start measuring.
+    import numpy as np
+    from scipy.special import stdtrit
 
     logs = np.log(np.divide(b, a))
     n, mean = len(logs), logs.mean()

@@ -16,8 +16,6 @@ from abtool.runtime.choose import container_runtime
 from abtool.runtime.local import LocalRuntime
 from abtool.variants import checkout, interpreter, prebuilt
 from abtool.variants.checkout import Checkout
-from abtool.variants.graft import library as libraries
-from abtool.variants.graft.grafter import Grafter
 from abtool.variants.refs import Ref
 from abtool.variants.request import Sides, Spec
 from abtool.variants.source import SourceBuild
@@ -51,7 +49,9 @@ class Plan:
             elif spec.kind == "pip":
                 self._pips[spec.text] = prebuilt.requirements(spec.value, self.folder)
             elif spec.kind == "lib":
-                libraries.check_prebuilt(self.path(spec.value))
+                from abtool.variants.graft.library import check_prebuilt  # slow to import
+
+                check_prebuilt(self.path(spec.value))
         self.recipe = load.find(sides.recipe, self.folder, self._root, self._sides_have)
         self.sub = sides.sub and self._from_root(sides.sub)
 
@@ -152,6 +152,9 @@ class Plan:
         inside: Checkout | None,
         preflight: Preflight,
     ) -> list[Variant]:
+        from abtool.variants.graft import library as libraries  # slow to import
+        from abtool.variants.graft.grafter import Grafter
+
         for patch in (patch for ref in refs.values() for patch in ref.host_patches):
             raise UsageError(
                 f"{patch} changes the host, and {host.text} is already built. Use --host source"

@@ -10,7 +10,7 @@ from abtool import results
 from abtool.errors import BuildError
 from abtool.history import export
 from abtool.history.snapshot import Snapshot
-from abtool.variants import cache, elf, workspace
+from abtool.variants import cache, workspace
 from abtool.variants.variant import Variant
 from abtool.variants.workshop import Workshop
 
@@ -139,6 +139,8 @@ def _relink(link: Path, root: Path, target: Path, waiting: list[str]) -> Path:
 
 def _search_paths_into(workspace: Path, tree: Path) -> list[str]:
     """CMake and libtool point binaries at the build tree, from which the variant was copied."""
+    from abtool.variants import elf  # slow to import
+
     paths = (Path(parent, name) for parent, _, names in os.walk(tree) for name in names)
     baked = (
         folder for path in paths if elf.is_elf(path) for folder in elf.linkage(path).search_path
