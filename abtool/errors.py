@@ -1,5 +1,12 @@
 """Every way in which a job can stop early, each with its exit status."""
 
+import re
+
+
+def without_passwords(text: str) -> str:
+    """For all that is shown or saved: a requirement or a remote may be a URL with a password."""
+    return re.sub(r'(?<=://)[^/@\s"\\]+@', "", text)
+
 
 class AbtoolError(Exception):
     """Something that the user can act on. The message names the cause and the way out."""

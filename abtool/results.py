@@ -2,13 +2,12 @@
 
 import enum
 import json
-import re
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from abtool.errors import UsageError
+from abtool.errors import UsageError, without_passwords
 
 FORMAT = 1
 JSON_START = b'{\n "tool": "abtool"'
@@ -135,8 +134,7 @@ class Result(Struct, kw_only=True):
 def publishable(result: Result) -> Result:
     """Without passwords in URLs, and with `?` for any byte of a file name that is not text."""
     text = json.dumps(result, default=msgspec.structs.asdict, ensure_ascii=False)
-    text = re.sub(r"(?<=://)[^/@\s\"\\]+@", "", text)
-    return msgspec.json.decode(text.encode(errors="replace"), type=Result)
+    return msgspec.json.decode(without_passwords(text).encode(errors="replace"), type=Result)
 
 
 def encode(result: Result) -> bytes:

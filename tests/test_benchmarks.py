@@ -184,3 +184,48 @@ def test_each_thread_count_gets_its_cpus(tmp_path):
 )
 def test_files_that_give_no_benchmark(tmp_path, source, words):
     run_benchmarks(tmp_path, source).refused(2, "bench.py", *words)
+
+
+def test_failures_that_say_nothing_of_b(tmp_path):
+    write(tmp_path, {"site/heavy.py": "import os\nPID = os.getpid()"})
+    source = f"""
+        import heavy, abtool, os
+
+        B = os.environ["SIDE"] == "b"
+
+        @abtool.bench
+        def only_in_a_fork():
+            assert not B or heavy.PID == os.getpid()
+            return list
+
+        @abtool.bench
+        def now_and_then_on_both():
+            with open("{tmp_path}/" + os.environ["SIDE"], "a") as count:
+                count.write("x")
+                assert count.tell() % 7 != (2 if B else 6)
+            return list
+    """
+    arguments = [
+        "--bench",
+        *write(tmp_path, {"bench.py": source}),
+        "--threshold=500%",
+        "--budget=8",
+    ]
+    run = compare(*A_AND_B, *arguments, env={"PYTHONPATH": str(tmp_path / "site")})
+    assert (run.status, run.verdicts) == (
+        0,
+        {"only_in_a_fork": "same", "now_and_then_on_both": "failed"},
+    )
+
+
+def test_numpy_is_seeded_alike_on_both_sides(tmp_path):
+    source = f"""
+        import numpy
+
+        @abtool.bench
+        def drawn():
+            print(numpy.random.rand(), file=open("{tmp_path}/" + os.environ["SIDE"], "a"))
+            return list
+    """
+    run_benchmarks(tmp_path, source, "--threshold=500%")
+    assert (tmp_path / "a").read_text() == (tmp_path / "b").read_text() != ""

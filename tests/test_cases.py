@@ -79,7 +79,16 @@ def test_verdicts_that_leave_the_status_at_zero(tmp_path):
         "broken.py": "import os; assert os.environ['SIDE'] == 'b'; os.abort()",
         "unsteady.py": "import os; assert os.urandom(1)[0] < 128",
         "declared.py": """
-            import unittest, abtool
+            import multiprocessing, unittest, abtool
+
+            def child(): pass
+
+            @abtool.case
+            def spawns():
+                process = multiprocessing.get_context("spawn").Process(target=child)
+                process.start()
+                process.join()
+                assert process.exitcode == 0
 
             @abtool.case(needs="no_such_flag")
             def exotic(): raise SystemExit(1)
@@ -99,6 +108,7 @@ def test_verdicts_that_leave_the_status_at_zero(tmp_path):
         "mended": "fixed",
         "broken": "failing",
         "unsteady": "flaky",
+        "spawns": "passing",
         "exotic": "skipped",
         "excused": "skipped",
         "grid[n=1]": "passing",
@@ -106,7 +116,7 @@ def test_verdicts_that_leave_the_status_at_zero(tmp_path):
     }
     assert run.status == 0
     assert run.cases["fine"]["a"]["runs"] == 20
-    assert "1 fixed, 1 flaky, 1 failing, 2 skipped, 3 passing" in run.out.splitlines()[0]
+    assert "1 fixed, 1 flaky, 1 failing, 2 skipped, 4 passing" in run.out.splitlines()[0]
     assert "this CPU lacks no_such_flag" in run.out.partition("Not exercised")[2]
 
 
@@ -188,7 +198,9 @@ def test_an_import_is_paid_once_unless_the_script_prepares_it(tmp_path):
     )
     run = run_cases(tmp_path, files, *with_package(tmp_path, package))
     assert [(c["verdict"], c["note"]) for c in run.cases.values()] == [("passing", "")] * 6
-    assert (tmp_path / "imports").read_text().split().count("None") == 2
+    assert (tmp_path / "imports").read_text().split().count(
+        "None"
+    ) <= 2 * 20  # once a round, for 200 runs
 
 
 def test_a_failure_that_only_a_fork_has_is_no_finding(tmp_path):
@@ -326,3 +338,62 @@ def test_a_bare_python_3_9_runs_all_three_kinds(tmp_path):
     wanted = ["--case", "both.py", "--case", "test_x.py", "--bench", "both.py", "--threshold=500%"]
     run = compare("python:env", "python:env/bin/python", *wanted, cwd=tmp_path)
     assert run.verdicts == {"c": "passing", "test_x::test_old": "passing", "b": "same"}
+
+
+def test_a_crash_that_depends_on_the_interpreter_not_on_the_run(tmp_path):
+    """As faults of memory layout do. Here every third interpreter of B has it, with its forks."""
+    package = f"""
+        import os
+        with open("{tmp_path}/" + os.environ["SIDE"], "a") as count:
+            count.write("x")
+            DOOMED = os.environ["SIDE"] == "b" and count.tell() % 3 == 0
+    """
+    files = {"c.py": "import os, heavy\nif heavy.DOOMED: os.abort()"}
+    assert run_cases(tmp_path, files, *with_package(tmp_path, package)).verdicts == {
+        "c": "regressed"
+    }
+
+
+def test_one_stray_failure_of_a_does_not_excuse_b(tmp_path):
+    script = f"""
+        import os
+        assert os.environ["SIDE"] == "a"
+        os.path.exists("{tmp_path}/once") or exit(open("{tmp_path}/once", "w").write("x"))
+    """
+    assert run_cases(tmp_path, {"c.py": script}).verdicts == {"c": "regressed"}
+
+
+def test_a_crash_while_an_imported_package_is_torn_down(tmp_path):
+    package = """
+        import os
+        class Last:
+            def __del__(self, crash=os.environ["SIDE"] == "b", abort=os.abort):
+                crash and abort()
+        KEPT = Last()
+    """
+    run = run_cases(tmp_path, {"c.py": "import heavy"}, *with_package(tmp_path, package))
+    assert run.verdicts == {"c": "regressed"}
+
+
+def test_descendants_in_a_session_of_their_own_are_ended(tmp_path):
+    script = f"""
+        import subprocess
+        child = subprocess.Popen(["sleep", "100"], start_new_session=True)
+        print(child.pid, file=open("{tmp_path}/pids", "a"))
+    """
+    run_cases(tmp_path, {"c.py": script})
+    pids = (tmp_path / "pids").read_text().split()
+    assert (len(pids), any(is_running(int(pid)) for pid in pids)) == (40, False)
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("@abtool.case\nasync def c(): assert 0", "would run nothing"),
+        ("@abtool.case\ndef c(): yield", "would run nothing"),
+        ("@abtool.case\ndef c(): pass\ndef test_it(): assert 0", "test_it would never run"),
+        ("@abtool.case(needs='AVX-512')\ndef c(): pass", "not a flag of /proc/cpuinfo"),
+    ],
+)
+def test_checks_that_would_never_run_are_refused(tmp_path, source, words):
+    run_cases(tmp_path, {"c.py": f"import abtool\n{source}"}).refused(2, words)

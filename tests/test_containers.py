@@ -53,7 +53,8 @@ def test_auto_takes_the_engine_which_shows_a_case_only_what_it_needs(tmp_path):
         exit(str([
             os.path.exists(tree + "/built-in-container") and os.path.exists("/.dockerenv"),
             len(open("/proc/net/route").readlines()[1:]),
-            os.path.exists("{tmp_path}/private.txt") or os.path.exists("{tmp_path}/project/.git"),
+            os.path.exists("{tmp_path}/private.txt")
+            or os.path.exists("{tmp_path}/project/.git/config"),
             os.access(tree, os.W_OK) or os.access(__file__, os.W_OK),
             os.environ.get("PRIVATE"),
             os.environ.get("SIDE"),
@@ -165,3 +166,19 @@ def test_the_pytorch_recipe_builds_incrementally_forwards_and_back(tmp_path, own
     assert [run.result[side]["reports"][-6:] for side in "ab"] == ["v3.3.5", "v3.3.2"]
     assert len(list(own_cache.glob("workspaces/*/parked"))) == 1
     assert "trying from a clean tree" not in run.err
+
+
+def test_a_case_sees_its_project_and_a_file_that_is_not_mounted_is_no_pass(tmp_path):
+    case = f"""
+        import os
+        assert open(os.path.dirname(__file__) + "/../abtool.toml").read()
+        open("{tmp_path}/data/weights")
+    """
+    write(tmp_path, {"data/weights": ""})
+    repo = project(tmp_path, "true", case)
+    run = compare("v1", "v1", cwd=repo.path, runtime="docker")
+    assert run.status == 3
+    assert "data/weights, which the container cannot see" in run.out
+    with open(repo.path / "abtool.toml", "a") as recipe:
+        recipe.write("\n[run]\nmounts = ['../data']")
+    assert compare("v1", "v1", cwd=repo.path, runtime="docker").verdicts == {"show": "passing"}

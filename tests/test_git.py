@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 from fixtures.projects import SUB, Repo, fingerprint, shown
-from fixtures.running import ABTOOL, compare, write
+from fixtures.running import ABTOOL, THIS_PYTHON, compare, write
 
 
 def sides(host, *args):
@@ -166,3 +166,44 @@ def test_a_conflicting_cherry_pick_is_refused(nested):
 
 def test_refs_outside_a_repository(tmp_path):
     compare("v1", "v2", cwd=tmp_path).refused(2, "git repository")
+
+
+def test_patches_find_their_repository_at_any_depth(nested):
+    def diff(path, old, new, prefixes=("a/", "b/")):
+        names = f"--- {prefixes[0]}{path}\n+++ {prefixes[1]}{path}"
+        return f"diff -u\n{names}\n@@ -1 +1 @@\n-{old}\n+{new}\n"
+
+    patches = {
+        "all": diff("value", "host", "H")
+        + diff("deps/mid/value", "mid", "M")
+        + diff(f"{SUB}/value", "one", "I"),
+        "p0": diff("deps/mid/value", "mid", "P", ("", "")),
+        "new": "--- /dev/null\n+++ b/checks/more\n@@ -0,0 +1 @@\n+text\n",
+    }
+    write(nested.folder, patches)
+    assert sides(nested.host, "v1", "v1", "--a-patch=../all", "--b-patch=../p0") == (
+        "H M I",
+        "host P one",
+    )
+    run = compare("--sub", SUB, "v1", "v1", "--b-patch=../new", cwd=nested.host.path)
+    assert run.result["b"]["patches"] == ["../new (in the host)"]
+
+
+def test_cherry_picks_from_the_submodule_between_and_of_its_upgrade(nested):
+    in_mid = nested.mid.commit({"value": "upgraded\n"})
+    (nested.origin / "deps/mid").git("pull", "origin", "main")
+    bump = nested.origin.commit({})
+    picks = ["--a-patch", in_mid, "--b-patch", bump]
+    assert sides(nested.host, "v1", "v1", *picks) == ("host upgraded one", "host upgraded one")
+    compare("--sub", SUB, "v1", in_mid, cwd=nested.host.path).refused(2, "unknown ref")
+
+
+def test_inside_a_git_hook(nested):
+    hook = {"GIT_DIR": str(nested.host.path / ".git"), "GIT_INDEX_FILE": ".git/index"}
+    run = compare("--sub", SUB, "v1", "v2", cwd=nested.host.path, env=hook)
+    assert shown(run) == ("host mid one", "host mid two")
+
+
+def test_lib_must_be_the_root_of_a_clone(nested):
+    run = compare("--lib", "deps", "--host", THIS_PYTHON, "HEAD", "HEAD", cwd=nested.host.path)
+    run.refused(2, "is not the root of a clone")

@@ -216,7 +216,7 @@ def test_a_library_is_known_by_its_content(tmp_path, host, libs):
     Path(first.removeprefix("lib:")).write_bytes(Path(libs[0].removeprefix("lib:")).read_bytes())
     run = show(tmp_path, VERSION, "--host", host, libs[0], first)
     assert shown(run)[1] == "version 2"
-    assert "the same library, byte for byte" in run.out
+    assert "Both sides have the same library, byte for byte." in run.result["notes"]
 
 
 @pytest.fixture
@@ -307,3 +307,34 @@ def test_host_auto_grafts_exactly_when_the_checkout_is_a_release_with_a_wheel(tm
 )
 def test_wrong_requests(tmp_path, arguments, words):
     show(tmp_path, VERSION, *arguments).refused(2, words)
+
+
+def test_another_copy_of_the_hosts_package_is_no_result(tmp_path, host, libs):
+    other = toy.package(tmp_path / "checkout").parent
+    run = show(
+        tmp_path,
+        f"import sys\nsys.path.insert(0, {str(other)!r})\n{VERSION}",
+        "--host",
+        host,
+        *libs,
+    )
+    assert (run.status, run.verdicts) == (3, {"show": "skipped"})
+    assert "which is not the host that was grafted" in run.out
+
+
+def test_a_header_that_an_earlier_ref_generated_is_not_used(tmp_path, host):
+    source = {"src/toy.c": '#include "n.h"\n' + toy.sources("N")["src/toy.c"]}
+    generate = 'file(WRITE ${CMAKE_BINARY_DIR}/n.h "#define N 7")\n'
+    search = "target_include_directories(parts BEFORE PRIVATE ${CMAKE_BINARY_DIR})\n"
+    files = (
+        toy.sources(0)
+        | source
+        | {"include/n.h": "#define N 8", "CMakeLists.txt": toy.CMAKE + search + generate}
+    )
+    repo = Repo.create(tmp_path / "toy", files, "v1")
+    repo.commit({"CMakeLists.txt": toy.CMAKE + search}, "v2")
+    run = show(
+        tmp_path, VERSION, "--host", host, "--lib", "toy", "v1", "v2", "--cmake-arg=-DLAEN=ON"
+    )
+    assert shown(run) == ("version 7", "version 8")
+    assert "has no CMake option LAEN" in run.err

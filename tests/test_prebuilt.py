@@ -1,8 +1,9 @@
 import sys
+import zipfile
 
 import pytest
 from fixtures import toy
-from fixtures.projects import shown
+from fixtures.projects import fingerprint, shown
 from fixtures.running import compare, write
 
 SHOW = "from toyhost.version import VERSION\nexit(VERSION)"
@@ -54,3 +55,43 @@ def test_a_wheel_file_and_no_help_from_pythonpath(folder):
 )
 def test_sides_that_cannot_be_had(folder, side, words):
     compare(f"python:{sys.executable}", side, "--case", "show.py", cwd=folder).refused(2, words)
+
+
+def test_a_wheel_that_is_built_again_under_its_version_is_installed_again(folder, monkeypatch):
+    monkeypatch.setenv("PIP_FIND_LINKS", "wheels")
+    write(folder, {"show.py": "from toyhost import version\nexit(str(hasattr(version, 'NEW')))"})
+    arguments = ["pip:toyhost==1.0", "pip:toyhost==1.0", "--case", "show.py"]
+    assert shown(compare(*arguments, cwd=folder))[0] == "False"
+    wheel = folder / "wheels/toyhost-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(wheel) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name, content in (files | {"toyhost/version.py": "NEW = 1"}).items():
+            archive.writestr(name, content)
+    assert shown(compare(*arguments, cwd=folder))[0] == "True"
+
+
+@pytest.mark.wheels
+def test_a_project_folder_is_left_alone_and_its_commands_are_the_sides(tmp_path):
+    for name in ("old", "new"):
+        settings = "[project]\nname = 'tool'\nversion = '1'\nscripts.tool = 'tool:main'"
+        write(
+            tmp_path / name,
+            {"pyproject.toml": settings, "tool.py": f"def main(): print({name!r}, end='')"},
+        )
+    write(
+        tmp_path, {"show.py": "import subprocess\nexit(subprocess.check_output('tool', text=True))"}
+    )
+    before = fingerprint(tmp_path)
+    assert shown(compare("pip:./old", "pip:./new", "--case=show.py", cwd=tmp_path)) == (
+        "old",
+        "new",
+    )
+    assert fingerprint(tmp_path) == before
+
+
+def test_a_password_in_a_requirement_is_not_shown(folder):
+    side = "pip:toyhost=https://me:s3cret@example.invalid/absent.whl"
+    run = compare(side, side, "--case=show.py", cwd=folder)
+    assert "absent.whl" in run.err
+    assert "s3cret" not in run.err

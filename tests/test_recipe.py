@@ -58,6 +58,12 @@ def test_an_own_recipe_takes_only_the_handling_of_torch_unless_it_extends(tmp_pa
     write(tmp_path, {"abtool.toml": "cases = ['c.py']", "c.py": ""})
     own = find(tmp_path, torch=True)
     assert (own.benches, own.graft, own.hooks) == ([], pytorch.graft, pytorch.hooks)
+    write(tmp_path, {"abtool.toml": "graft.abi_ignore = ['X']"})
+    graft = find(tmp_path, torch=True).graft
+    assert (graft.binary, graft.abi_ignore) == (
+        pytorch.graft.binary,
+        [*pytorch.graft.abi_ignore, "X"],
+    )
     write(tmp_path, {"abtool.toml": "extends = 'pytorch'\n[build.env]\nUSE_FBGEMM = 1"})
     extended = find(tmp_path)
     assert (extended.benches, extended.build.command) == (pytorch.benches, pytorch.build.command)
@@ -70,6 +76,11 @@ def test_an_own_recipe_takes_only_the_handling_of_torch_unless_it_extends(tmp_pa
         ("repro.py", "def test_conv(): ...\ntest_conv()", "script"),
         ("test_repro.py", "def test(n): ...\nif __name__ == '__main__': test(1)", "script"),
         ("repro.py", "import abtool\nprint('abtool.case')", "script"),
+        ("repro.py", "def test_old(): ...\nif __name__ == '__main__': main()", "script"),
+        ("repro.py", "class TestNet:\n def test_step(self): ...\nTestNet()", "script"),
+        ("test_it.py", "class TestIt(Mixin, unittest.TestCase): pass", "pytest"),
+        ("test_it.py", "if 1:\n def test_it(): ...\nprint(test_it)", "pytest"),
+        ("checks.py", "def test_it(): ...\nif __name__ == '__main__': pytest.main()", "pytest"),
         ("checks.py", "def test_conv(): ...", "pytest"),
         ("checks.py", "class Conv(common.TestCase):\n def test_it(self): ...", "pytest"),
         ("checks.py", "import abtool as ab\n@ab.case\ndef test_it(): ...", "declared"),

@@ -1,6 +1,7 @@
 import os
 import random
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -192,3 +193,79 @@ def test_a_benchmark_that_cannot_import_is_refused_before_the_build(nested):
         run = compare("--sub", SUB, "v1", "v2", "--bench", path, cwd=nested.host.path)
         run.refused(2, f"{path} does not import", cause)
     assert nested.build_count == 0
+
+
+def test_a_new_header_that_hides_an_older_one_is_seen(tmp_path):
+    makefile = "CFLAGS = -MMD -Iinclude\n-include main.d\n"
+    makefile += "build/app: main.o\n\tmkdir -p build; cc $< -o $@\n"
+    files = {"main.c": MAIN, "include/n.h": "#define N 1\n"}
+    repo = project(tmp_path, "command = 'make build/app'\nincremental = true", files)
+    (repo.path / "Makefile").write_text(makefile)
+    repo.commit({}, "old")
+    repo.commit({"n.h": "#define N 2\n"}, "new")
+    assert shown(compare("old", "new", cwd=repo.path)) == ("n=1", "n=2")
+
+
+def test_the_checkouts_own_build_does_not_stand_in_for_a_sides(tmp_path):
+    script = """
+        mkdir build; cc -shared -fPIC n.c -o build/libn.so
+        cc main.c -Lbuild -ln -o build/app $1
+    """
+    files = {
+        "b.sh": script,
+        "main.c": MAIN,
+        "n.h": "extern int N;",
+        "n.c": "int N = 1;",
+        ".gitignore": "build",
+    }
+    repo = project(tmp_path, "command = 'sh b.sh $LINK'", files)
+    subprocess.run(["sh", "b.sh"], cwd=repo.path, check=True)
+    shutil.copytree(repo.path / "build", tmp_path / "installed")
+    repo.commit({"n.c": "int N = 2;"}, "v2")
+    in_place = {"LD_LIBRARY_PATH": str(repo.path / "build")}
+    installed = {"LD_LIBRARY_PATH": str(tmp_path / "installed"), "LINK": "-Wl,-rpath,$ORIGIN"}
+    for env in (in_place, installed):
+        assert shown(compare("v1", "v2", cwd=repo.path, env=env)) == ("n=1", "n=2")
+
+
+def test_python_packages_come_from_the_side_not_from_the_working_copy(tmp_path):
+    repo = project(tmp_path, "command = 'true'", {"pkg/__init__.py": "N = 'one'"})
+    repo.commit({"pkg/__init__.py": "N = 'two'", "show.py": "import pkg\nexit(pkg.N)"}, "v2")
+    assert shown(compare("v1", "v2", cwd=repo.path)) == ("one", "two")
+    files = {
+        "abtool.toml": "build.command = 'true'\nrun.env.PYTHONPATH = '${ABTOOL_TREE}'",
+        "tests/__init__.py": "",
+        "tests/test_n.py": "import pkg\ndef test_n(): assert pkg.N == 'one'",
+    }
+    repo.commit(files, "v3")
+    run = compare(
+        "v1", "v3", "--case=tests/test_n.py", "--b-env=PYTHONPATH=/elsewhere", cwd=repo.path
+    )
+    assert (run.verdicts, run.cases["test_n::test_n"]["b"]["outcome"]) == (
+        {"test_n::test_n": "regressed"},
+        "wrong",
+    )
+
+
+def test_what_a_case_leaves_in_the_tree_is_gone_the_next_time(tmp_path):
+    repo = project(tmp_path, "command = 'true'", {})
+    path = "import os; path = os.environ['ABTOOL_TREE'] + '/litter'\n"
+    for script in ("open(path, 'w')", "assert not os.path.exists(path)"):
+        write(repo.path, {"show.py": path + script})
+        assert compare("v1", "v1", cwd=repo.path).verdicts == {"show": "passing"}
+
+
+def test_a_program_that_the_command_names_is_part_of_the_key(tmp_path, own_cache):
+    repo = project(
+        tmp_path,
+        "command = 'generate > n.h; : $KEY; mkdir build; cc main.c -o build/app'",
+        {"main.c": MAIN},
+    )
+    for number in (1, 2):
+        (tool,) = write(
+            tmp_path, {f"bin{number}/generate": f"#!/bin/sh\necho '#define N {number}'"}
+        )
+        tool.chmod(0o755)
+        env = {"PATH": f"{tool.parent}:{os.environ['PATH']}", "KEY": "s3cret"}
+        assert shown(compare("v1", "v1", cwd=repo.path, env=env))[0] == f"n={number}"
+    assert not any(b"s3cret" in seal.read_bytes() for seal in own_cache.glob("*/*/seal"))

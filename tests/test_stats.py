@@ -47,10 +47,10 @@ def test_verdicts_at_two_percent(ratio, interval, verdict):
     assert ratios.judge(Estimate(ratio, interval), 0.02) == verdict
 
 
-def verdicts(fails_a, fails_b, runs):
-    """Each `fails` draws the failures of one round. Returns the verdicts of 2,000 cases."""
+def verdicts(fails_a, fails_b, runs, cases=2000):
+    """Each `fails` draws the failures of one round. Returns the verdicts of the cases."""
     rng, found = np.random.default_rng(0), []
-    for _ in range(2000):
+    for _ in range(cases):
         rounds, final = [], False
         while not final:
             rounds.append(Round(runs, fails_a(rng, runs), fails_b(rng, runs)))
@@ -71,7 +71,7 @@ def by_layout(rng, runs):
 @pytest.mark.parametrize("runs", [1, 20])
 @pytest.mark.parametrize("fails", [by_chance(0.05), by_chance(0.2), by_chance(0.5), by_layout])
 def test_equally_flaky_sides_are_rarely_a_regression(fails, runs):
-    assert verdicts(fails, fails, runs).count("regressed") <= 20
+    assert verdicts(fails, fails, runs, 10_000).count("regressed") <= 100
 
 
 def test_a_new_failure_in_one_run_of_five_is_found():

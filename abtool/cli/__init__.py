@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abtool.cli import compare, demo, init, report
-from abtool.errors import AbtoolError
+from abtool.errors import AbtoolError, without_passwords
 
 INTERRUPTED = 130
 
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             file=sys.stderr,
         )
     except (AbtoolError, OSError) as error:
-        print(f"abtool: error: {error}", file=sys.stderr)
+        print(without_passwords(f"abtool: error: {error}"), file=sys.stderr)
         return getattr(error, "exit_status", AbtoolError.exit_status)
     except Exception:  # Python's own status for this is 1, which here means "regressed"
         traceback.print_exc()

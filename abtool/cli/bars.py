@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from abtool.errors import without_passwords
 from abtool.progress import Advance, Progress
 
 LOG_EVERY_SECONDS = 30
@@ -12,11 +13,11 @@ LOG_EVERY_SECONDS = 30
 
 class Bars(Progress):
     def say(self, text: str) -> None:
-        print(text, file=sys.stderr)
+        print(without_passwords(text), file=sys.stderr)
 
     @contextmanager
     def task(self, title: str) -> Iterator[Advance]:
-        with (_bar if sys.stderr.isatty() else _lines)(title) as advance:
+        with (_bar if sys.stderr.isatty() else _lines)(without_passwords(title)) as advance:
             yield advance
 
 

@@ -1,56 +1,114 @@
-"""Applying a patch file or cherry-picking a commit, without a working copy."""
+"""Applying a patch file or cherry-picking a commit, without a working copy.
+
+A project is a chain of repositories, from the host down to the library at `sub`. A commit belongs
+to the one that has it. A file's paths may start at any of them, and reach into any submodule.
+"""
 
 import codecs
 import os
 import re
 import tempfile
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
 from abtool.errors import UsageError
+from abtool.history.repository import Repository
 from abtool.history.snapshot import Snapshot, parse_index
 from abtool.history.store import GitError
 
 
-def patched(snapshot: Snapshot, patch: Path | str, sub: str | None = None) -> Snapshot:
-    """`patch` is a file or a ref. A file may give its paths from the host, through `sub`."""
-    repository = snapshot.repository
+def patched(project: Snapshot, sub: str, patch: Path | str) -> tuple[Snapshot, set[str]]:
+    """`patch` is a file or a ref. Also returns the submodules that it changed; the host is ""."""
+    levels = project.way_to(sub)[::-1]
     if isinstance(patch, Path):
         diff = _as_git_wrote_it(patch.read_bytes())
     else:
-        commit = repository.resolve(patch)
-        parent = repository.resolve(f"{commit}^")
-        diff = repository.git(
-            "diff-tree", "--patch", "--binary", "--full-index", "-M", parent, commit
+        level, diff = _diff_of_commit(project, levels, patch)
+        levels = [level]
+    parts = re.split(rb"^(?=diff )", diff, flags=re.MULTILINE)
+    refusals = []
+    # The innermost first, unless more of the patch's paths exist from another.
+    readings = []
+    for strip in (1, 0):
+        paths = {
+            part: found for part in parts if (found := _paths(project.repository, part, strip))
+        }
+        readings += [(level, strip, paths) for level in levels if paths]
+    for level, strip, paths in sorted(readings, key=lambda r: -_fit(project, r[0], r[2])):
+        try:
+            return _apply_parts(project, sub, level, strip, paths)
+        except GitError as error:
+            cause = "\n    ".join(str(error).splitlines()[-5:])
+            refusals.append(
+                f"{patch} does not apply to {project.at_path(level).repository.label}:\n    {cause}"
+            )
+    raise UsageError(refusals[0] if refusals else f"{patch} does not apply: it holds no change")
+
+
+def _diff_of_commit(project: Snapshot, levels: list[str], ref: str) -> tuple[str, bytes]:
+    repositories = {level: project.at_path(level).repository for level in levels}
+    # What a clone has comes before what has to be fetched.
+    for level in sorted(levels, key=lambda level: not repositories[level].knows(ref)):
+        repository = repositories[level]
+        with suppress(UsageError):
+            commit = repository.resolve(ref)
+            parent = repository.resolve(f"{commit}^")
+            return level, repository.git(
+                "diff-tree", "-p", "--binary", "--full-index", "-M", parent, commit
+            )
+    raise UsageError(f"there is no file {ref}, and no such commit that has a parent")
+
+
+def _paths(repository: Repository, part: bytes, strip: int) -> list[str]:
+    try:
+        listing = repository.git("apply", "--numstat", "-z", f"-p{strip}", data=part)
+    except GitError:  # a mail's header, or paths too short for `strip`
+        return []
+    return [row.split("\t", 2)[2] for row in os.fsdecode(listing).split("\0") if row]
+
+
+def _fit(project: Snapshot, level: str, paths: dict[bytes, list[str]]) -> int:
+    """How many of the files, or else of their folders, exist when the paths start at `level`."""
+    score = 0
+    for path in (path for found in paths.values() for path in found):
+        owner, inner = project.owner(os.path.join(level, path))
+        entries, folder = project.at_path(owner).entries, os.path.dirname(inner)
+        near = owner != level or (folder and any(name.startswith(f"{folder}/") for name in entries))
+        score += 2 if inner in entries else 1 if near else -bool(folder)
+    return score
+
+
+def _apply_parts(
+    project: Snapshot, sub: str, level: str, strip: int, paths: dict[bytes, list[str]]
+) -> tuple[Snapshot, set[str]]:
+    changed = set()
+    for part, (path, *_) in paths.items():
+        owner, inner = project.owner(os.path.join(level, path))
+        library = project.at_path(sub)
+        deeper = path.count("/") - inner.count("/")
+        project = project.with_submodule(
+            owner, _apply(project.at_path(owner), part, strip + deeper)
         )
-    strip = 1
-    if sub and re.search(
-        rb"^(\+\+\+|---) [^/\n]+/" + re.escape(os.fsencode(sub)) + b"/", diff, re.MULTILINE
-    ):
-        strip += len(sub.split("/"))
+        if not f"{owner}/".startswith(f"{sub}/") and sub:
+            project = project.with_submodule(
+                sub, library
+            )  # the side's ref outranks a moved pointer
+        changed.add(owner)
+    return project, changed
+
+
+def _apply(snapshot: Snapshot, diff: bytes, strip: int) -> Snapshot:
+    git = snapshot.repository.git
     listing = "".join(f"{e.mode} {e.hash}\t{path}\0" for path, e in snapshot.entries.items())
     with tempfile.TemporaryDirectory(prefix="abtool-") as folder:
         index = {"GIT_INDEX_FILE": f"{folder}/index"}
-        repository.git("update-index", "-z", "--index-info", env=index, data=os.fsencode(listing))
-        try:
-            repository.git(
-                "apply",
-                "--cached",
-                "--3way",
-                "--whitespace=nowarn",
-                f"-p{strip}",
-                env=index,
-                data=diff,
-            )
-        except GitError as error:
-            cause = "\n    ".join(str(error).splitlines()[-5:])
-            raise UsageError(
-                f"{patch} does not apply to {repository.label} at "
-                f"{snapshot.commit[:10]}:\n    {cause}"
-            ) from None
-        entries = parse_index(os.fsdecode(repository.git("ls-files", "--stage", "-z", env=index)))
-    kept = {p: c for p, c in snapshot._children.items() if entries.get(p) == snapshot.entries[p]}
-    return replace(snapshot, entries=entries, unedited=False, _children=kept)
+        git("update-index", "-z", "--index-info", env=index, data=os.fsencode(listing))
+        git(
+            "apply", "--cached", "--3way", "--whitespace=nowarn", f"-p{strip}", env=index, data=diff
+        )
+        return snapshot.with_entries(
+            parse_index(os.fsdecode(git("ls-files", "--stage", "-z", env=index)))
+        )
 
 
 def _as_git_wrote_it(diff: bytes) -> bytes:

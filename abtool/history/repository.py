@@ -126,6 +126,9 @@ class Repository:
         problems = self._fetch(name)
         if commit := self._in_store(name, steps, branches=True):
             return commit
+        for remote in self.remotes if problems else ():  # as git would guess, when offline
+            with suppress(GitError):
+                return self.complete(self._in_clone(f"{remote}/{ref}"))
         tried = "".join(f"\n    {problem}" for problem in problems)
         where = f", nor at {', '.join(self.remotes)}" if self.remotes else ""
         raise UsageError(f"unknown ref {ref}: it is not in {self.label}{where}{tried}")
@@ -146,6 +149,13 @@ class Repository:
                 )
         return commit
 
+    def knows(self, ref: str) -> bool:
+        """Without fetching."""
+        try:
+            return bool(self._in_clone(ref))
+        except GitError:
+            return False
+
     def _in_clone(self, ref: str) -> str:
         return self.ask_clone(
             "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
@@ -159,7 +169,15 @@ class Repository:
         return True
 
     def _in_store(self, name: str, steps: str, branches: bool) -> str | None:
-        candidates = [name] if _HASH.fullmatch(name) else []
+        candidates = []
+        spaces = [store.namespace(url) for url in self.remotes.values()]
+        with suppress(GitError):  # the store also holds the commits of other repositories
+            if (
+                _HASH.fullmatch(name)
+                and spaces
+                and self.git("for-each-ref", "--count=1", f"--contains={name}", *spaces)
+            ):
+                candidates.append(name)
         with suppress(GitError):  # a shallow clone knows the name, but not its ancestors
             candidates.append(self._in_clone(name))
         short = re.sub(r"^(refs/)?(tags|heads|remotes)/", "", name)
@@ -182,7 +200,8 @@ class Repository:
         problems = []
         for remote, url in self.remotes.items():
             under = store.namespace(url)
-            if _HASH.fullmatch(name) and len(name) == 40:
+            # Git would "fetch" a commit that the store has from another repository, unasked.
+            if _HASH.fullmatch(name) and len(name) == 40 and not self._has(name):
                 with suppress(GitError):
                     store.fetch(url, f"+{name}:{under}/commits/{name}")
                     return []

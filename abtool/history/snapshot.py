@@ -3,7 +3,7 @@
 import functools
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -45,8 +45,10 @@ class Snapshot:
     untracked: frozenset[str] = frozenset()
     unedited: bool = True
     """Its own files are those of `commit`. Its submodules may have moved."""
+    _replaced: Mapping[str, "Snapshot"] = field(default_factory=dict)
+    # These two only remember, and are shared with the snapshots that are derived from this one.
     _children: dict[str, "Snapshot"] = field(default_factory=dict)
-    _repositories: dict[str, Repository] = field(default_factory=dict, init=False)
+    _repositories: dict[str, Repository] = field(default_factory=dict)
 
     @classmethod
     def at(cls, repository: Repository, commit: str) -> Self:
@@ -104,6 +106,8 @@ class Snapshot:
         return self._repositories[path]
 
     def child(self, path: str) -> "Snapshot":
+        if path in self._replaced:
+            return self._replaced[path]
         if path not in self._children:
             repository = self._submodule(path)
             if self.leave_out and repository.worktree:
@@ -135,11 +139,44 @@ class Snapshot:
             else (self._submodule(path), self.entries[path].hash)
         )
 
+    def way_to(self, sub: str) -> list[str]:
+        """The path of each repository from this one, which is "", down to the submodule."""
+        if not sub:
+            return [""]
+        path, rest = self._step(sub)
+        inner = self.child(path).way_to(rest)
+        return ["", *(f"{path}/{level}".rstrip("/") for level in inner)]
+
+    def at_path(self, sub: str) -> "Snapshot":
+        if not sub:
+            return self
+        path, rest = self._step(sub)
+        return self.child(path).at_path(rest)
+
+    def owner(self, file: str) -> tuple[str, str]:
+        """The path of the repository that a file belongs to, and the file's path inside it."""
+        for path in self.submodules:
+            if file.startswith(f"{path}/"):
+                owner, inner = self.child(path).owner(file[len(path) + 1 :])
+                return f"{path}/{owner}".rstrip("/"), inner
+        return "", file
+
     def with_submodule(self, sub: str, other: "Snapshot") -> "Snapshot":
+        if not sub:
+            return other
         path, rest = self._step(sub)
         child = self.child(path).with_submodule(rest, other) if rest else other
-        others = {p: self.child(p) for p in self._populated() if p != path}
-        return replace(self, _children={**others, path: child})
+        return replace(self, _replaced={**self._replaced, path: child})
+
+    def with_entries(self, entries: Entries) -> "Snapshot":
+        """A submodule that these move is taken from its new commit, not from the working copy."""
+        edited = replace(self, entries=entries, unedited=False)
+        for path in edited.submodules:
+            if entries[path] != self.entries.get(path):
+                repository = edited._submodule(path)
+                moved = Snapshot.at(repository, repository.require(entries[path].hash))
+                edited = edited.with_submodule(path, moved)
+        return edited
 
     def _populated(self) -> list[str]:
         """The submodules that `git submodule update --init` would leave with files."""
@@ -151,7 +188,7 @@ class Snapshot:
         return [
             p
             for p in self.submodules
-            if p in self._children or wanted(p) or self._submodule(p).worktree
+            if p in self._replaced or wanted(p) or self._submodule(p).worktree
         ]
 
     def files(self) -> dict[str, File]:

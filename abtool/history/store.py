@@ -1,6 +1,7 @@
 """Running git, and abtool's own repository, which takes whatever has to be fetched or written."""
 
 import hashlib
+import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,8 @@ from abtool.folders import cache_root
 
 # No refreshing of the user's index, no fetching into a partial clone, no waiting for a password.
 QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
+# Inside a git hook, these point every git command at the hook's repository.
+OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
 class GitError(AbtoolError):
@@ -20,11 +23,12 @@ class GitError(AbtoolError):
 
 
 def run(folder: Path, *args: str, env: Mapping[str, str] = {}, data: bytes = b"") -> bytes:
+    unset = [f"-u{name}" for name in OF_A_HOOK if name in os.environ and name not in env]
     with tempfile.TemporaryFile() as stdin:
         stdin.write(data)
         stdin.seek(0)
         status, out, err = Git(folder).execute(
-            ["git", *args],
+            ["env", *unset, "git", *args] if unset else ["git", *args],
             istream=stdin,
             env={**QUIET, **env},
             with_extended_output=True,

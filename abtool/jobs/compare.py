@@ -1,6 +1,8 @@
 """Build both sides, run the cases and the benchmarks, and return the result."""
 
 import math
+import os
+import re
 import time
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +20,7 @@ from abtool.measure import collect
 from abtool.measure.benchmarks import BenchmarkRunner
 from abtool.measure.cases import CaseRunner
 from abtool.measure.collect import Wanted
+from abtool.measure.limits import Limits
 from abtool.measure.workers import Workers
 from abtool.progress import Progress
 from abtool.recipe import files
@@ -26,7 +29,6 @@ from abtool.variants.plan import Plan
 from abtool.variants.request import Sides
 from abtool.variants.stage import staged
 from abtool.variants.variant import Variant
-from abtool.variants.workshop import Workshop
 
 PYTEST = "pytest==8.4.2"
 """For sides that have none. The last release that runs on Python 3.9."""
@@ -78,10 +80,14 @@ def compare(
         threshold=options.threshold,
         notes=plan.notes,
     )
-    if a.side.library and b.side.library and a.side.library.sha256 == b.side.library.sha256:
+    if a.tree == b.tree and a.side.method != "python" and a.side.env == b.side.env:
+        result.notes.append("Both sides are the same variant: nothing that goes into them differs.")
+    elif a.graft and b.graft and a.graft["sha256"] == b.graft["sha256"] and not a.graft["needed"]:
         result.notes.append("Both sides have the same library, byte for byte.")
-    with _workers((a, b), wanted, plan.shop, options.timeout) as workers:
+    with _workers((a, b), wanted, plan, options.timeout) as workers:
         _measure(options, wanted, workers, result, progress)
+    if plan.shop.runtime.image:
+        result.errors += _unmounted(result)
     ran = any(c.verdict != "skipped" for c in result.cases) or any(
         r.ratio or r.regressed for r in result.benchmarks
     )
@@ -100,7 +106,7 @@ def _wanted(options: Options, plan: Plan) -> list[Wanted]:
     wanted = [
         Wanted(files.inspect(path, benchmarks=kind == "bench"), kind)
         for kind, names in (("case", cases), ("bench", benches))
-        for path in dict.fromkeys(plan.path(name).resolve() for name in names)
+        for path in dict.fromkeys(Path(os.path.abspath(plan.path(name))) for name in names)
     ]
     if not wanted:
         raise UsageError(
@@ -112,9 +118,15 @@ def _wanted(options: Options, plan: Plan) -> list[Wanted]:
 
 @contextmanager
 def _workers(
-    variants: Sequence[Variant], wanted: Sequence[Wanted], shop: Workshop, timeout: float
+    variants: Sequence[Variant], wanted: Sequence[Wanted], plan: Plan, timeout: float
 ) -> Iterator[Workers]:
-    folders = sorted({w.file.path.parent for w in wanted})
+    shop, paths = plan.shop, [w.file.path for w in wanted]
+    # A file in the project may read its data from anywhere in it.
+    holders = {path.parent for path in (*paths, *map(Path.resolve, paths))}
+    folders = sorted(
+        {plan.root if f.is_relative_to(plan.root) and plan.in_git else f for f in holders}
+    )
+    folders += map(Path, shop.recipe.run.mounts)
     has_tests = any(w.file.style == "pytest" for w in wanted)
     spares = [
         prebuilt.spare_site(PYTEST, variant, shop) if has_tests else None for variant in variants
@@ -124,7 +136,7 @@ def _workers(
     with ExitStack() as stack:
         with ThreadPoolExecutor() as pool:  # containers start side by side
             contexts = [
-                staged(variant, shop, folders, spare)
+                staged(variant, shop, paths, folders, spare)
                 for variant, spare in zip(variants, spares, strict=True)
             ]
             stages = list(pool.map(stack.enter_context, contexts))
@@ -141,7 +153,8 @@ def _measure(
     found = collect.collect(wanted, workers, options.timeout)
     for file, kind in found.empty:
         # A recipe's pattern may also match helper modules, and files of the other kind.
-        if options.cases or options.benches or not (found.cases or found.benchmarks):
+        named = options.cases or options.benches
+        if named or file.style == "pytest" or not (found.cases or found.benchmarks):
             raise UsageError(
                 f"{file.path} holds no {'test' if file.style == 'pytest' else f'@abtool.{kind}'}"
             )
@@ -153,13 +166,30 @@ def _measure(
     if cases:
         with progress.task(f"Running {_count(cases, 'case')}") as advance:
             deadline = start + (budget / 2 if benchmarks else budget)
-            result.cases = CaseRunner(workers, options.timeout, deadline, result.errors).run(
-                cases, advance
-            )
+            result.cases = CaseRunner(
+                workers, Limits(options.timeout, deadline), result.errors
+            ).run(cases, advance)
     if benchmarks:
         with progress.task(f"Measuring {_count(benchmarks, 'benchmark')}") as advance:
-            runner = BenchmarkRunner(workers, options.timeout, start + budget, result)
+            runner = BenchmarkRunner(workers, Limits(options.timeout, start + budget), result)
             runner.run(benchmarks, options.threads, advance)
+
+
+def _unmounted(result: results.Result) -> list[str]:
+    """What failed for want of a file that only the container lacks has not been exercised."""
+    endings: list[tuple[str, results.Ending]] = [
+        (c.name, c.a) for c in result.cases if c.verdict == "failing"
+    ]
+    endings += [
+        (row.name, row.a.failure) for row in result.benchmarks if row.a.failure and row.b.failure
+    ]
+    return [
+        f"{name} needs {absent[1]}, which the container cannot see. Add it to run.mounts "
+        "in the recipe, or pass --runtime local"
+        for name, ended in endings
+        if (absent := re.search("No such file or directory: '(/.*)'", ended.detail))
+        and os.path.exists(absent[1])
+    ]
 
 
 def _count(items: Sequence[object], noun: str) -> str:

@@ -3,7 +3,6 @@
 import itertools
 import math
 import random
-import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,137 +12,98 @@ from abtool.errors import GraftError
 from abtool.machine import cpu
 from abtool.measure import pair
 from abtool.measure.collect import Item
+from abtool.measure.limits import Limits
 from abtool.measure.pair import Runner
-from abtool.measure.workers import Message, Setup, WorkerLostError, Workers, by_setup
+from abtool.measure.series import Series
+from abtool.measure.workers import Setup, WorkerLostError, Workers, by_setup
 from abtool.progress import Advance
-from abtool.recipe.files import UserFile
-from abtool.stats import ratios
 
 DEFAULT_SECONDS = 60.0
 DEFAULT_ROUNDS = 20
 """With no budget, measuring stops once it has had both this many rounds and DEFAULT_SECONDS."""
-SECOND_CHANCES = 3
-"""Fresh processes in which the other side may fail too, before a failure is one side's."""
 
 
 @dataclass
-class _Series:
-    item: Item
-    threads: int
-    row: results.Benchmark
-    open: bool = True
-
-    @property
-    def file(self) -> UserFile:
-        return self.item.file
-
-
 class BenchmarkRunner:
     """Adds a row to the result for each benchmark, or the reason why it has none."""
 
-    def __init__(
-        self, workers: Workers, timeout: float, deadline: float, result: results.Result
-    ) -> None:
-        self._workers, self._timeout, self._deadline, self._result = (
-            workers,
-            timeout,
-            deadline,
-            result,
-        )
+    workers: Workers
+    limits: Limits
+    result: results.Result
 
     def run(self, items: Sequence[Item], threads: Sequence[int], advance: Advance) -> None:
-        everything = [_series(item, count, len(threads) > 1) for item in items for count in threads]
-        self._result.benchmarks = [series.row for series in everything]
+        everything = [Series(item, count, len(threads) > 1) for item in items for count in threads]
+        self.result.benchmarks = [series.row for series in everything]
         for series in everything:
             if reason := series.item.why_not_here:
                 self._leave_out(series, reason)
-        self._comparisons = len(self._result.benchmarks)
-        start = time.monotonic()
+        comparisons, start = len(self.result.benchmarks), time.monotonic()
         for rounds in itertools.count():
-            spent = rounds >= DEFAULT_ROUNDS and time.monotonic() - start > DEFAULT_SECONDS
             undecided = [series for series in everything if series.open]
-            if not undecided or self._out_of_time() or (spent and math.isinf(self._deadline)):
-                return
-            for count in threads:
-                for setup, group in by_setup(s for s in undecided if s.threads == count).items():
-                    for _ in self._round(setup._replace(threads=count), group):
-                        advance(sum(map(_progress, everything)), len(everything) * DEFAULT_ROUNDS)
+            spent = rounds >= DEFAULT_ROUNDS and time.monotonic() - start > DEFAULT_SECONDS
+            if (
+                not undecided
+                or self.limits.out_of_time
+                or (spent and math.isinf(self.limits.deadline))
+            ):
+                break
+            for setup, group in _groups(undecided, threads):
+                for _ in self._round(setup, group, comparisons):
+                    done = sum(
+                        min(rounds, DEFAULT_ROUNDS - 1) if s.open else DEFAULT_ROUNDS
+                        for s in everything
+                    )
+                    advance(done, DEFAULT_ROUNDS * len(everything))
+        self.result.notes += filter(None, (series.close() for series in everything))
+        if untimed := sum(r.verdict == "undecided" and not r.ratio for r in self.result.benchmarks):
+            self.result.notes.append(
+                f"The budget ran out before {untimed} of the benchmarks had been timed."
+            )
 
-    def _out_of_time(self) -> bool:
-        return time.monotonic() > self._deadline
-
-    def _round(self, setup: Setup, group: Sequence[_Series]) -> Iterator[None]:
+    def _round(self, setup: Setup, group: Sequence[Series], comparisons: int) -> Iterator[None]:
         """Yields after each pair."""
-        fresh = False
         for series in group:
-            if self._out_of_time():
+            if self.limits.out_of_time:
                 return
-            if not fresh:
-                self._workers.renew(setup)
-                fresh = True
+            if series is group[0]:
+                self.workers.renew(setup)
             try:
-                self._add_pair(series)
+                runners = self._pair(series)
             except (GraftError, WorkerLostError) as error:
                 self._leave_out(series, "It could not be run: see the errors.")
-                self._result.errors.append(f"{series.row.name}: {error}")
-                fresh = False
+                self.result.errors.append(f"{series.row.name}: {error}")
+                self.workers.restart()
+                continue
+            if skipped := [r.ended for r in runners if r.ended and r.ended.outcome == "skipped"]:
+                self._leave_out(series, skipped[0].detail or "It skipped itself.")
+            else:
+                series.add(runners, comparisons, self.result.threshold)
             yield
 
-    def _add_pair(self, series: _Series) -> None:
-        row = series.row
-        request = {
-            **series.item.request,
-            "cpus": cpu.choose(series.threads),
-            "seed": random.getrandbits(32),
-        }
-        runners = [Runner(self._workers[side], self._timeout) for side in (0, 1)]
-        pair.measure(runners, request)
-        if skipped := [r.ended for r in runners if r.ended and r.ended.outcome == "skipped"]:
-            self._leave_out(series, skipped[0].detail or "It skipped itself.")
-        elif any(runner.ended for runner in runners):
-            self._fail(series, runners, request)
-        else:
-            for side, runner in zip((row.a, row.b), runners, strict=True):
-                side.samples.append(runner.seconds / runner.calls)
-                side.seconds = statistics.geometric_mean(side.samples)
-            found = ratios.estimate(row.a.samples, row.b.samples, self._comparisons)
-            row.ratio, row.interval = found
-            row.verdict = ratios.judge(found, self._result.threshold)
-            series.open = row.verdict == "undecided"
-
-    def _fail(self, series: _Series, runners: list[Runner], request: Message) -> None:
-        calls = max(runner.all_calls for runner in runners if runner.ended)
-        for side, runner in zip((series.row.a, series.row.b), runners, strict=True):
-            for _ in range(SECOND_CHANCES):
-                if not runner.ended:
-                    runner = Runner(runner.worker, self._timeout)
-                    pair.endure(runner, {**request, "seed": random.getrandbits(32)}, calls)
-            side.failure = runner.ended
-            side.seconds = (
-                None if runner.ended or not runner.calls else runner.seconds / runner.calls
-            )
-        series.row.verdict, series.row.ratio, series.row.interval = "failed", None, None
-        series.open = False
-
-    def _leave_out(self, series: _Series, reason: str) -> None:
-        series.open = False
-        self._result.benchmarks.remove(series.row)
-        self._result.not_exercised[series.row.name] = reason
-
-
-def _series(item: Item, threads: int, name_threads: bool) -> _Series:
-    name = item.name
-    if name_threads:
-        name = (
-            f"{name[:-1]},threads={threads}]"
-            if name.endswith("]")
-            else f"{name}[threads={threads}]"
+    def _pair(self, series: Series) -> list[Runner]:
+        timeout = (
+            self.limits.timeout_after_a_hang(series.longest)
+            if series.hangs
+            else self.limits.timeout
         )
-    row = results.Benchmark(
-        name=name, verdict="undecided", a=results.BenchmarkSide(), b=results.BenchmarkSide()
-    )
-    return _Series(item, threads, row)
+        runners = [Runner(self.workers[side], timeout) for side in (0, 1)]
+        how = {"cpus": cpu.choose(series.threads), "seed": random.getrandbits(32)}
+        pair.measure(runners, series.item.request | how)
+        return runners
+
+    def _leave_out(self, series: Series, reason: str) -> None:
+        series.open = False
+        self.result.benchmarks.remove(series.row)
+        self.result.not_exercised[series.row.name] = reason
 
 
-def _progress(series: _Series) -> int:
-    return min(len(series.row.a.samples), DEFAULT_ROUNDS - 1) if series.open else DEFAULT_ROUNDS
+def _groups(
+    undecided: Sequence[Series], threads: Sequence[int]
+) -> Iterator[tuple[Setup, list[Series]]]:
+    for count in threads:
+        members = [series for series in undecided if series.threads == count]
+        alone = [series for series in members if series.imports_itself]
+        for setup, group in by_setup(s for s in members if not s.imports_itself).items():
+            yield setup._replace(threads=count), group
+        if alone:
+            yield Setup(threads=count), alone

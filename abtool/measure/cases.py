@@ -2,161 +2,142 @@
 
 import random
 import time
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-
-import msgspec
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from abtool import results
 from abtool.errors import GraftError
 from abtool.measure.collect import Item
+from abtool.measure.limits import Limits
+from abtool.measure.trial import Trial
 from abtool.measure.workers import Setup, WorkerLostError, Workers, by_setup, ending
 from abtool.progress import Advance
-from abtool.recipe.files import UserFile
-from abtool.results import Ending
 from abtool.stats import failures
 from abtool.stats.failures import Round
 
-RUNS_PER_ROUND = 20
-SECONDS_PER_ROUND = 1.0
-RUNS_WHEN_STEADY = 2
-"""Of a case that so far always fails on one side and never on the other."""
-TRIES_TO_CONFIRM = 30
-"""A failure that comes one time in five is missed in 1 of 800 such series."""
+RUNS, SECONDS = 20, 1.0
+"""A case that has passed this often on each side, or for this long, is passing."""
+LEAST_ROUNDS = 4
+"""Those runs are spread over at least this many rounds, and over more where rounds are cheap."""
+CHEAP_START_SECONDS = 0.2
+LONGEST_SECONDS = 300.0
+"""A case with mixed outcomes is repeated for no longer, on each side."""
+LEAST_TRIES, MOST_TRIES, TRIES_SECONDS = 3, 30, 60.0
+"""To confirm a failure. One that comes one time in five is missed in 1 of 800 series of 30."""
 _NOT_RUN = "The budget ran out first."
 
 
 @dataclass
-class _Trial:
-    item: Item
-    rounds: list[Round] = field(default_factory=list)
-    endings: tuple[list[Ending], list[Ending]] = field(default_factory=lambda: ([], []))
-    confirmed: set[int] = field(default_factory=set)
-    """The sides that have failed in a plain interpreter."""
-    plain: bool = False
-    """Set once forks have been seen to behave differently from a plain interpreter."""
-    longest: float = 0.0
-    note: str = ""
-    verdict: results.CaseVerdict | None = None
-
-    @property
-    def file(self) -> UserFile:
-        return self.item.file
-
-    def failures(self, side: int) -> int:
-        return sum(ended.failed for ended in self.endings[side])
-
-    @property
-    def hangs(self) -> bool:
-        return any(e.outcome == "hang" for side in self.confirmed for e in self.endings[side])
-
-    def skip(self, reason: str) -> None:
-        self.verdict, self.note = "skipped", reason
-
-
 class CaseRunner:
-    def __init__(
-        self, workers: Workers, timeout: float, deadline: float, errors: list[str]
-    ) -> None:
-        self._workers, self._timeout, self._deadline, self._errors = (
-            workers,
-            timeout,
-            deadline,
-            errors,
-        )
-        self._setup = Setup()
+    workers: Workers
+    limits: Limits
+    errors: list[str]
 
     def run(self, items: Sequence[Item], advance: Advance) -> list[results.Case]:
-        trials = [_Trial(item) for item in items]
+        trials = [Trial(item) for item in items]
         for trial in trials:
             if reason := trial.item.why_not_here:
                 trial.skip(reason)
         while undecided := [trial for trial in trials if not trial.verdict]:
-            for self._setup, group in by_setup(undecided).items():
-                self._round(group, advance)
-                for trial in group:
-                    self._confirm(trial)
-            unsteady = sum(
-                any(0 < t.failures(s) < len(t.endings[s]) for s in (0, 1)) for t in trials
-            )
+            for setup, group in by_setup(undecided).items():
+                for _ in self._round(setup, group):
+                    advance(
+                        sum(
+                            RUNS if t.verdict else min(len(t.endings[0]), RUNS - 1) for t in trials
+                        ),
+                        RUNS * len(trials),
+                    )
+            unsteady = sum(trial.unsteady for trial in trials)
             for trial in undecided:
-                self._judge(trial, unsteady)
-        if unrun := [t for t in trials if t.note == _NOT_RUN]:
-            self._errors.append(f"The budget ran out before {len(unrun)} of the cases had run.")
-        return [_result(trial) for trial in trials]
+                if not trial.verdict:
+                    self._judge(trial, unsteady)
+        if unrun := sum(trial.note == _NOT_RUN for trial in trials):
+            self.errors.append(f"The budget ran out before {unrun} of the cases had run.")
+        return [trial.row() for trial in trials]
 
-    def _out_of_time(self) -> bool:
-        return time.monotonic() > self._deadline
-
-    def _round(self, group: Sequence[_Trial], advance: Advance) -> None:
-        """Pass after pass over the group, so that a budget that runs out is spread evenly."""
-        self._workers.renew(self._setup)
+    def _round(self, setup: Setup, group: Sequence[Trial]) -> Iterator[None]:
+        """Pass after pass over the group, so that a budget is spread evenly. Yields after each."""
+        if self.limits.out_of_time and not any(trial.splits_cleanly for trial in group):
+            return
+        self.workers.renew(setup)
+        start = time.monotonic()
         tallies = [Round(0, 0, 0) for _ in group]
-        spent = [0.0 for _ in group]
-        for repeat in range(RUNS_PER_ROUND):
+        spent = [trial.seconds for trial in group]
+        allowed = [self._allowance(trial) for trial in group]
+        for repeat in range(RUNS):
             for index, trial in enumerate(group):
-                advance(repeat * len(group) + index, RUNS_PER_ROUND * len(group))
-                steady = bool(trial.rounds) and failures.splits_cleanly(trial.rounds)
-                enough = spent[index] >= SECONDS_PER_ROUND or (
-                    steady and repeat >= RUNS_WHEN_STEADY
-                )
-                if trial.verdict or enough or (self._out_of_time() and (repeat or not steady)):
-                    continue
-                start = time.monotonic()
-                both = self._run_both(
-                    trial, trial.plain, thorough=repeat == 1 or bool(trial.rounds)
-                )
-                spent[index] += (time.monotonic() - start) / 2
-                tallies[index] = Round(
-                    *(old + new for old, new in zip(tallies[index], both, strict=True))
-                )
+                runs, seconds = allowed[index]
+                wanted = repeat < runs and trial.seconds - spent[index] < seconds
+                # A clean split needs only a few more runs, which are worth going over the budget.
+                affordable = not self.limits.out_of_time or trial.splits_cleanly
+                if wanted and affordable and not trial.verdict:
+                    thorough = trial.has_failed or len(trial.endings[0]) == 1
+                    latest = self._run_both(trial, trial.plain, thorough)
+                    tallies[index] = Round(*map(sum, zip(tallies[index], latest, strict=True)))
+            yield
+            start_seconds = self.workers.start_seconds
+            fresh_is_cheap = start_seconds < max(
+                CHEAP_START_SECONDS, (time.monotonic() - start) / 4
+            )
+            if fresh_is_cheap and not any(trial.unsteady for trial in group):
+                break
         for trial, tally in zip(group, tallies, strict=True):
             if tally.runs:
                 trial.rounds.append(tally)
+                self._confirm(trial)
 
-    def _confirm(self, trial: _Trial) -> None:
+    def _allowance(self, trial: Trial) -> tuple[int, float]:
+        """The runs and the seconds that it gets in the next round."""
+        if trial.splits_cleanly:
+            return 1, SECONDS
+        if trial.has_failed:
+            return RUNS, SECONDS
+        return min(RUNS // LEAST_ROUNDS, RUNS - trial.runs), SECONDS / LEAST_ROUNDS
+
+    def _confirm(self, trial: Trial) -> None:
         """A failure counts only once a plain, fresh interpreter has failed on that side too."""
-        doubted = [side for side in (0, 1) if trial.failures(side) and side not in trial.confirmed]
-        if trial.verdict or not doubted:
-            return
-        always = {side: trial.failures(side) == len(trial.endings[side]) for side in doubted}
-        trial.rounds.append(self._run_both(trial, plain=True))
-        for side in doubted:
-            for _ in range(2 if always[side] else TRIES_TO_CONFIRM):
-                if (
-                    side not in trial.confirmed
-                    and not trial.verdict
-                    and (always[side] or not self._out_of_time())
-                ):
-                    self._run(trial, side, plain=True)
-        for side in doubted:
-            if side in trial.confirmed or trial.verdict:
-                continue
-            if always[side]:
-                trial.note = "It fails only in a forked process, so it ran in plain interpreters."
-                trial.plain, trial.rounds, trial.endings = True, [], ([], [])
-                trial.rounds.append(self._run_both(trial, plain=True))
-                return
-            trial.verdict, trial.note = "flaky", "No plain interpreter repeated the failure."
 
-    def _judge(self, trial: _Trial, unsteady: int) -> None:
-        if trial.verdict:
+        def doubted() -> list[int]:
+            sides = [] if trial.verdict else [0, 1]
+            return [side for side in sides if trial.failures(side) and side not in trial.confirmed]
+
+        if not doubted():
             return
+        in_forks = {side: (trial.failures(side), len(trial.endings[side])) for side in (0, 1)}
+        trial.rounds.append(self._run_both(trial, plain=True))
+        patience = min(time.monotonic() + TRIES_SECONDS, self.limits.deadline)
+        for tries in range(1, MOST_TRIES):
+            if tries < LEAST_TRIES or time.monotonic() < patience:
+                for side in doubted():
+                    self._run(trial, side, plain=True)
+        for side in doubted()[:1]:
+            failed, runs = in_forks[side]
+            trial.note = (
+                f"On {'AB'[side]} it failed in {failed} of {runs} forked runs, and in none of "
+                f"{len(trial.endings[side]) - runs} plain interpreters. Only those count."
+            )
+            trial.plain, trial.doubtful = True, failed < runs
+            trial.rounds, trial.endings = [], ([], [])
+            trial.rounds.append(self._run_both(trial, plain=True))
+
+    def _judge(self, trial: Trial, unsteady: int) -> None:
         if not trial.rounds:
             trial.skip(_NOT_RUN)
             return
         verdict, final = failures.judge(trial.rounds, unsteady)
-        # A clean split needs only a few more runs, which are worth going over the budget for.
-        if final or (self._out_of_time() and not failures.splits_cleanly(trial.rounds)):
+        stopped = self.limits.out_of_time or trial.seconds > LONGEST_SECONDS
+        if verdict == "passing":
+            if stopped or trial.runs >= RUNS or trial.seconds >= SECONDS:
+                trial.verdict = "flaky" if trial.doubtful else verdict
+        elif final:
+            trial.verdict = verdict
+        elif stopped and not trial.splits_cleanly:
             trial.verdict = verdict
             trial.note = (
-                trial.note
-                if final
-                else "The budget ran out while the sides still seemed to differ."
+                f"Time ran out while the sides still seemed to differ. {trial.note}".strip()
             )
 
-    def _run_both(self, trial: _Trial, plain: bool, thorough: bool = True) -> Round:
+    def _run_both(self, trial: Trial, plain: bool, thorough: bool = True) -> Round:
         seed = None if plain else random.getrandbits(32)
         failed = {
             side: self._run(trial, side, plain, thorough, seed) for side in random.sample((0, 1), 2)
@@ -164,55 +145,31 @@ class CaseRunner:
         return Round(1, failed[0], failed[1])
 
     def _run(
-        self, trial: _Trial, side: int, plain: bool, thorough: bool = True, seed: int | None = None
+        self, trial: Trial, side: int, plain: bool, thorough: bool = True, seed: int | None = None
     ) -> int:
         """1 if it failed."""
         if trial.verdict and not trial.endings[1 - side]:
             return 0  # the other side could not be run
-        timeout = self._timeout
-        if trial.longest and not plain and trial.hangs:
-            # A plain interpreter has had the whole timeout. Repeats need not wait as long.
-            timeout = min(timeout, max(2.0, 20 * trial.longest))
+        timeout = self.limits.timeout
+        if trial.hangs and not plain:
+            timeout = self.limits.timeout_after_a_hang(trial.longest)
+        how = {"plain": plain, "thorough": thorough, "seed": seed, "timeout": timeout}
         start = time.monotonic()
-        request = {
-            **trial.item.request,
-            "task": "case",
-            "plain": plain,
-            "thorough": thorough,
-            "seed": seed,
-            "timeout": timeout,
-        }
         try:
-            ended = ending(self._workers[side].ask(request))
+            ended = ending(self.workers[side].ask({"task": "case", **trial.item.request, **how}))
         except (GraftError, WorkerLostError) as error:
             trial.skip("It could not be run: see the errors.")
             trial.endings = ([], [])
-            self._errors.append(f"{trial.item.name}: {error}")
-            self._workers.renew(self._setup)
+            self.errors.append(f"{trial.item.name}: {error}")
+            self.workers.restart()
             return 0
+        took = time.monotonic() - start
+        trial.seconds += took / 2
         if ended.outcome != "hang" and not plain:
-            trial.longest = max(trial.longest, time.monotonic() - start)
+            trial.longest = max(trial.longest, took)
         if ended.outcome == "skipped":
             trial.skip(ended.detail or "It skipped itself.")
         if ended.failed and plain:
             trial.confirmed.add(side)
         trial.endings[side].append(ended)
         return int(ended.failed)
-
-
-def _result(trial: _Trial) -> results.Case:
-    assert trial.verdict
-    a, b = map(_summary, trial.endings)
-    return results.Case(name=trial.item.name, verdict=trial.verdict, a=a, b=b, note=trial.note)
-
-
-def _summary(endings: list[Ending]) -> results.CaseSide:
-    failed = [ended for ended in endings if ended.failed]
-    if failed:
-        commonest = Counter(ended.outcome for ended in failed).most_common(1)[0][0]
-        shown = next(ended for ended in failed if ended.outcome == commonest)
-    else:
-        shown = Ending(outcome=endings[-1].outcome if endings else "skipped")
-    return results.CaseSide(
-        **msgspec.structs.asdict(shown), runs=len(endings), failures=len(failed)
-    )

@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ class Runner:
     calls: int = 0
     all_calls: int = 0
     """Untimed ones too."""
+    longest: float = 0.0
+    """Of the steps that ended by themselves."""
     ended: Ending | None = None
 
     def open(self, request: Message) -> None:
@@ -65,6 +68,7 @@ class Runner:
         self.calls += calls
 
     def _ask(self, request: Message) -> Message:
+        start = time.monotonic()
         answer = self.worker.ask({**request, "timeout": self.timeout})
         if "outcome" in answer:
             early = (
@@ -72,6 +76,7 @@ class Runner:
             )
             self.ended = ending(answer | early)
             raise _EndedError
+        self.longest = max(self.longest, time.monotonic() - start)
         return answer
 
 
@@ -87,14 +92,16 @@ def measure(runners: Sequence[Runner], request: Message) -> None:
             if first.seconds + second.seconds < LONGEST_PAIR_SECONDS:
                 second.take_turn()
                 first.take_turn()
-
-
-def endure(runner: Runner, request: Message, calls: int) -> None:
-    """Run one side alone, past the number of calls at which the other one failed."""
-    with suppress(_EndedError):
-        runner.open(request)
-        while runner.all_calls <= calls and runner.seconds < runner.timeout:
-            runner.take_turn()
+    # When one side has ended, the other gets as far, to show whether it would have too.
+    calls = max(runner.all_calls for runner in runners)
+    for runner in runners if any(runner.ended for runner in runners) else ():
+        with suppress(_EndedError):
+            if not runner.ended and not runner.all_calls:
+                runner.open(request)
+            while (
+                not runner.ended and runner.all_calls <= calls and runner.seconds < runner.timeout
+            ):
+                runner.take_turn()
 
 
 def _enough(runners: Sequence[Runner]) -> bool:

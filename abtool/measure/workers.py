@@ -20,6 +20,8 @@ from abtool.variants.stage import Stage
 Message = dict[str, Any]
 
 START_SECONDS = 300
+LEAST_IMPORT_SECONDS = 30
+"""However short the timeout: a first import also compiles the bytecode."""
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -65,9 +67,9 @@ def ending(answer: Message) -> results.Ending:
 
 
 class Worker:
-    def __init__(self, stage: Stage, setup: Setup, memory: int) -> None:
+    def __init__(self, stage: Stage, setup: Setup, memory: int, patience: float) -> None:
         """Returns at once, so that both sides import at the same time. `ready` waits."""
-        self.stage = stage
+        self.stage, self._patience = stage, patience
         self._folder = Path(tempfile.mkdtemp(dir=stage.scratch))
         self._listener = socket.socket(socket.AF_UNIX)
         folder = os.open(self._folder, os.O_RDONLY)
@@ -86,12 +88,13 @@ class Worker:
             "preload": setup.preload,
             "pytest": setup.pytest and str(setup.pytest),
             "memory": memory,
+            "patience": patience,
         }
         self._poll = stage.box.spawn(
             stage.worker_command(config), env, self._folder, self._folder / "log"
         )
 
-    def ready(self, timeout: float) -> None:
+    def ready(self) -> None:
         deadline = time.monotonic() + START_SECONDS
         self._listener.settimeout(0.2)
         with self._listener:
@@ -102,7 +105,7 @@ class Worker:
                     if self._poll() is not None or time.monotonic() > deadline:
                         raise self._lost() from None
         self._lines = self._socket.makefile("rb")
-        self._receive(timeout)
+        self._receive(self._patience + START_SECONDS)
 
     def ask(self, request: Mapping[str, Any]) -> Message:
         assert self._socket
@@ -142,43 +145,51 @@ class Workers:
     """The current worker of each side."""
 
     def __init__(self, stages: Sequence[Stage], memory: int, timeout: float) -> None:
-        self._stages, self._memory, self._timeout = stages, memory, timeout
+        self._stages, self._memory = stages, memory
+        self._patience = max(timeout, LEAST_IMPORT_SECONDS)
         self._current: list[Worker] = []
-        self._unspent: Setup | None = None
+        self._setup, self._unspent = Setup(), False
+        self._broken: set[tuple[int, Setup]] = set()
+        self.start_seconds = 0.0
+        """What it took to start the current ones."""
 
     def __getitem__(self, side: int) -> Worker:
         return self._current[side]
 
     def prepare(self, setup: Setup) -> None:
         """Have workers for questions that are no evidence. The next round may then use them."""
-        if self._unspent != setup:
-            self.close()
-            started = {
-                side: Worker(self._stages[side], setup, self._memory)
-                for side in random.sample((0, 1), 2)
-            }
-            self._current = [started[0], started[1]]
-            for side in (0, 1):
-                self._await(side, setup)
-            self._unspent = setup
+        if self._unspent and self._setup == setup:
+            return
+        self.close()
+        self._setup, start = setup, time.monotonic()
+        started = {side: self._start(side) for side in random.sample((0, 1), 2)}
+        self._current = [started[0], started[1]]
+        for side in (0, 1):
+            try:
+                self._current[side].ready()
+            except WorkerLostError:
+                # An import that fails on one side is a finding. From now on each child of that
+                # side meets it for itself.
+                self._broken.add((side, setup))
+                self._current[side].close()
+                self._current[side] = self._start(side)
+                self._current[side].ready()
+        self._unspent, self.start_seconds = True, time.monotonic() - start
 
     def renew(self, setup: Setup) -> None:
         """Have workers that no earlier round has used."""
         self.prepare(setup)
-        self._unspent = None
+        self._unspent = False
 
-    def _await(self, side: int, setup: Setup) -> None:
-        try:
-            self._current[side].ready(max(self._timeout, START_SECONDS / 5))
-        except WorkerLostError:
-            # An import that fails on one side is a finding. Each child will meet it for itself.
-            self._current[side].close()
-            self._current[side] = Worker(
-                self._stages[side], Setup(threads=setup.threads), self._memory
-            )
-            self._current[side].ready(START_SECONDS)
+    def restart(self) -> None:
+        self.renew(self._setup)
+
+    def _start(self, side: int) -> Worker:
+        broken = (side, self._setup) in self._broken
+        setup = Setup(threads=self._setup.threads) if broken else self._setup
+        return Worker(self._stages[side], setup, self._memory, self._patience)
 
     def close(self) -> None:
         for worker in self._current:
             worker.close()
-        self._current, self._unspent = [], None
+        self._current, self._unspent = [], False

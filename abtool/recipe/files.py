@@ -1,7 +1,9 @@
 """What can be known of a case or benchmark file without running it."""
 
 import ast
+import re
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -40,6 +42,11 @@ def inspect(path: Path, benchmarks: bool) -> UserFile:
     style: Style = "script"
     if benchmarks or _declares(tree):
         style = "declared"
+        if not benchmarks and (tests := _uncalled_tests(tree)):
+            raise UsageError(
+                f"{path} uses abtool's decorators, so {tests[0]} would never run. Decorate "
+                "it, or move it"
+            )
     elif _holds_tests(tree, path.stem):
         style = "pytest"
     return UserFile(path, style, _leading_imports(tree))
@@ -61,21 +68,39 @@ def _declares(tree: ast.Module) -> bool:
 
 
 def _holds_tests(tree: ast.Module, stem: str) -> bool:
-    """A reproducer may define `test_conv` and call it. Tests that nothing calls need pytest."""
+    """Whether running it as a script would leave its checks out."""
+    tests = _uncalled_tests(tree)
+    guards = [n for n in tree.body if isinstance(n, ast.If) and "__name__" in ast.unparse(n.test)]
+    if stem.startswith("test_") or stem.endswith("_test"):
+        only_imports = all(isinstance(node, ast.Import | ast.ImportFrom) for node in tree.body)
+        return bool(tests) or only_imports
+    # A reproducer with a `main()` of its own may keep an unused `test_old` around.
+    runs_itself = any(
+        not re.search(r"(test\.main|run_tests)\(", ast.unparse(guard)) for guard in guards
+    )
+    return bool(tests) and not runs_itself
 
-    def is_test(node: ast.stmt) -> bool:
-        return isinstance(node, ast.FunctionDef) and node.name.startswith("test")
 
-    def is_test_class(node: ast.ClassDef) -> bool:
-        named = node.name.startswith("Test") or any("Test" in ast.unparse(b) for b in node.bases)
-        return named and any(map(is_test, node.body))
+def _uncalled_tests(tree: ast.Module) -> list[str]:
+    called = {ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
 
-    if any(isinstance(node, ast.ClassDef) and is_test_class(node) for node in tree.body):
-        return True
-    tests = {node.name for node in tree.body if isinstance(node, ast.FunctionDef) and is_test(node)}
-    uncalled = tests - {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    conventional = stem.startswith("test_") or stem.endswith("_test")
-    return bool(uncalled) and (conventional or uncalled == tests)
+    def tests(body: Iterable[ast.AST]) -> Iterator[str]:
+        for node in body:
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                ours = any(
+                    re.search(r"\b(case|bench)\b", ast.unparse(d).partition("(")[0])
+                    for d in node.decorator_list
+                )
+                if node.name.startswith("test") and not ours:
+                    yield node.name
+            elif isinstance(node, ast.ClassDef):
+                inherits = any("Test" in ast.unparse(base) for base in node.bases)
+                if inherits or (node.name.startswith("Test") and any(tests(node.body))):
+                    yield node.name
+            else:
+                yield from tests(ast.iter_child_nodes(node))
+
+    return [name for name in tests(tree.body) if name not in called]
 
 
 def _leading_imports(tree: ast.Module) -> tuple[str, ...]:

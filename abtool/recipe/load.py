@@ -37,8 +37,10 @@ def find(choice: str | None, folder: Path, root: Path, sides_have: Callable[[str
         package = known.get("recognise", {}).get("package")
         if path != own and package and sides_have(package):
             # How to load, seed and graft that package holds, whatever the recipe runs on it.
-            handling = {k: known[k] for k in ("hooks", "packages", "graft", "run") if k in known}
-            table = handling | table if own else known
+            handling: Table = {
+                k: known[k] for k in ("hooks", "packages", "graft", "run") if k in known
+            }
+            table = _merged(handling, table) if own else known
             break
     return msgspec.convert(table, Recipe)
 
@@ -80,6 +82,10 @@ def _read(path: Path, reading: tuple[Path, ...] = ()) -> Table:
     for holder, key in ((table, "hooks"), (table.get("container", {}), "dockerfile")):
         if key in holder:
             holder[key] = _matches(path, key, glob.escape(holder[key]))[0]
+    if mounts := recipe.run.mounts:
+        table["run"]["mounts"] = [
+            os.path.abspath(path.parent / os.path.expanduser(m)) for m in mounts
+        ]
     if not recipe.extends:
         return table
     return _merged(_read(_named(recipe.extends, path.parent), (*reading, path)), table)
@@ -87,7 +93,10 @@ def _read(path: Path, reading: tuple[Path, ...] = ()) -> Table:
 
 def _merged(base: Table, own: Table) -> Table:
     both = [key for key in own if isinstance(own[key], dict) and key in base]
-    return base | own | {key: _merged(base[key], own[key]) for key in both}
+    merged = base | own | {key: _merged(base[key], own[key]) for key in both}
+    if "abi_ignore" in base and "abi_ignore" in own:
+        merged["abi_ignore"] = base["abi_ignore"] + own["abi_ignore"]
+    return merged
 
 
 def _matches(recipe: Path, key: str, pattern: str) -> list[str]:
@@ -126,6 +135,8 @@ def _check(recipe: Recipe) -> None:
     for output in recipe.build.outputs:
         if not output or os.path.isabs(output) or ".." in Path(output).parts:
             raise ValueError(f"build.outputs must lie inside the project, and {output!r} does not")
+    if os.path.isabs(recipe.graft.binary or ""):
+        raise ValueError("graft.binary must be relative to the host's site-packages")
     if recipe.container.image and recipe.container.dockerfile:
         raise ValueError("give container.image or container.dockerfile, not both")
     for condition in recipe.packages:

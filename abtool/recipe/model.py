@@ -32,6 +32,7 @@ class Container(_Table, frozen=True):
 class Run(_Table, frozen=True):
     python: str | None = None
     env: dict[str, str | int] = {}
+    mounts: list[str] = []
     memory_mb: Annotated[int, Meta(gt=0)] | None = None
 
 
@@ -48,7 +49,7 @@ class Graft(_Table, frozen=True):
 
 
 class Recipe(_Table, frozen=True):
-    """Once loaded, `cases`, `benches`, `hooks` and `container.dockerfile` are absolute paths."""
+    """Once loaded, the paths of its own files and `run.mounts` are absolute."""
 
     extends: str | None = None
     cases: list[str] = []

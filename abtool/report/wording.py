@@ -35,6 +35,12 @@ def counts(result: Result) -> str:
     return " ".join(parts)
 
 
+def notes(result: Result) -> list[str]:
+    """Those of the whole run, and those of the cases that ran."""
+    ran = [case for case in result.cases if case.verdict != "skipped"]
+    return result.notes + [f"{case.name}: {case.note}" for case in ran if case.note]
+
+
 def sorted_cases(result: Result) -> list[Case]:
     return sorted(result.cases, key=lambda case: CASE_ORDER.index(case.verdict))
 

@@ -57,7 +57,10 @@ class ContainerRuntime(Runtime):
                         entrypoint=["flock", "-s", lifeline.name, "true"],
                         name=name,
                         labels=[LABEL],
-                        mounts=[Mount(str(f), str(f), "bind", ro) for f, ro in folders.items()],
+                        mounts=[
+                            *(Mount(str(f), str(f), "bind", ro) for f, ro in folders.items()),
+                            *_covers(readable),
+                        ],
                         network_mode=build_network(self._client) if network else "none",
                         user=self._user,
                         shm_size="2g",
@@ -75,6 +78,12 @@ class ContainerRuntime(Runtime):
                 self._client.api.remove_container(name, force=True)
             except APIError:  # the engine's own removal got there first
                 self._client.api.wait(name, timeout=30, condition="removed")
+
+
+def _covers(readable: Sequence[Path]) -> list[Mount]:
+    """Empty folders over the checkouts' `.git`, where CI systems keep a token."""
+    found = {folder / ".git" for folder in readable}
+    return [Mount(str(path), None, "tmpfs", read_only=True) for path in found if path.is_dir()]
 
 
 class _Container(Box):

@@ -5,6 +5,7 @@ interpreter a side. Forks share its memory layout, on which a fault may depend, 
 round are not independent. Rounds are.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -12,8 +13,9 @@ from typing import Literal, NamedTuple
 CLEAN_ROUNDS = 4
 """Equal sides split cleanly (one always fails, the other never) in at most 1 round of 4."""
 ERROR = 0.005
-QUIET_RUNS = 100
-MOST_ROUNDS = 60
+QUIET_RUNS, QUIET_ROUNDS = 100, 25
+"""With no difference for this long, it is given up. Rounds count while one side never failed."""
+MOST_ROUNDS = 100
 _WIN_RATES = (0.98, 0.8)
 
 Verdict = Literal["fixed", "regressed", "failing", "passing", "flaky"]
@@ -54,9 +56,10 @@ def judge(rounds: Sequence[Round], unsteady: int = 1) -> Judgement:
     if evidence >= max(unsteady, 1) / ERROR:
         return Judgement("regressed" if worse > better else "fixed", True)
     balanced = min(worse, better) >= 2 and evidence < 0.5
-    return Judgement(
-        "flaky", balanced or _quiet_runs(rounds) >= QUIET_RUNS or len(rounds) >= MOST_ROUNDS
-    )
+    quiet = list(itertools.takewhile(lambda r: r.a == r.b, reversed(rounds)))
+    one_sided = not any(r.a for r in rounds) or not any(r.b for r in rounds)
+    given_up = len(quiet) >= QUIET_ROUNDS if one_sided else sum(r.runs for r in quiet) >= QUIET_RUNS
+    return Judgement("flaky", balanced or given_up or len(rounds) >= MOST_ROUNDS)
 
 
 def _evidence(wins: int, losses: int) -> float:
@@ -67,13 +70,3 @@ def _evidence(wins: int, losses: int) -> float:
     """
     ratios = [(2 * p) ** wins * (2 - 2 * p) ** losses for p in _WIN_RATES]
     return math.fsum(ratios) / len(ratios)
-
-
-def _quiet_runs(rounds: Sequence[Round]) -> int:
-    """Runs since the sides last differed."""
-    runs = 0
-    for latest in reversed(rounds):
-        if latest.a != latest.b:
-            break
-        runs += latest.runs
-    return runs

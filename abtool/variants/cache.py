@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -28,7 +28,6 @@ class Entry(NamedTuple, Generic[T]):
 
 
 class _Seal(msgspec.Struct, Generic[T]):
-    inputs: Any
     facts: T
     files: dict[bytes, tuple[int, int]]
 
@@ -55,14 +54,16 @@ def entry(
     with locked(folder, progress):
         with suppress(OSError, msgspec.DecodeError):
             sealed = msgspec.msgpack.decode(seal.read_bytes(), type=_Seal[facts])  # type: ignore[valid-type]
-            root = os.fsencode(folder) + b"/"
-            if all(_stamp(root + name) == stamp for name, stamp in sealed.files.items()):
+            stamps = _stamps(folder)
+            if sealed.files.items() <= stamps.items():
+                for added in stamps.keys() - sealed.files.keys() - {b"seal"}:  # by a local case
+                    remove(folder / os.fsdecode(added))
                 return Entry(folder, sealed.facts, False)
         remove(seal)
         remove(folder)
         folder.mkdir()
         found = make(folder)
-        seal.write_bytes(msgspec.msgpack.encode(_Seal(ascii(inputs), found, _stamps(folder))))
+        seal.write_bytes(msgspec.msgpack.encode(_Seal(found, _stamps(folder))))
         return Entry(folder, found, True)
 
 
@@ -75,7 +76,7 @@ def locked(folder: Path, progress: Progress) -> Iterator[None]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{folder}.lock")
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout=1, poll_interval=0.005)
     except Timeout:
         with progress.task(f"Waiting for another abtool that is using {folder}"):
             lock.acquire()

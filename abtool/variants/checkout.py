@@ -25,6 +25,14 @@ def open_repository(folder: Path) -> Repository:
         ) from None
 
 
+def open_clone(folder: Path) -> Repository:
+    """The empty folder of an uninitialised submodule must not stand for its parent."""
+    repository = open_repository(folder)
+    if repository.worktree and repository.worktree != folder.resolve():
+        raise UsageError(f"--lib {folder} is not the root of a clone. For a submodule, use --sub")
+    return repository
+
+
 class Checkout:
     def __init__(self, project: Repository, sub: str, own_files: Collection[Path]) -> None:
         """`own_files` are abtool's inputs and outputs. Untracked, they are not part of the host."""

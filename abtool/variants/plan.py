@@ -14,7 +14,7 @@ from abtool.recipe import load
 from abtool.runtime.base import Runtime
 from abtool.runtime.choose import container_runtime
 from abtool.runtime.local import LocalRuntime
-from abtool.variants import checkout, interpreter, prebuilt
+from abtool.variants import checkout, interpreter, packages, prebuilt
 from abtool.variants.checkout import Checkout
 from abtool.variants.refs import Ref
 from abtool.variants.request import Sides, Spec
@@ -40,19 +40,20 @@ class Plan:
         except UsageError:
             if "ref" in sides.kinds and not sides.lib:
                 raise
-        self._root = self._project.worktree or self.folder if self._project else self.folder
+        self.root = self._project.worktree or self.folder if self._project else self.folder
+        self.in_git = bool(self._project)
         self._pythons: dict[str, interpreter.Interpreter] = {}
         self._pips: dict[str, list[str]] = {}
         for spec in filter(None, (*sides.specs, sides.prebuilt_host)):
             if spec.kind == "python":
                 self._pythons[spec.text] = interpreter.at(spec.value, self.folder)
             elif spec.kind == "pip":
-                self._pips[spec.text] = prebuilt.requirements(spec.value, self.folder)
+                self._pips[spec.text] = packages.requirements(spec.value, self.folder, progress)
             elif spec.kind == "lib":
                 from abtool.variants.graft.library import check_prebuilt  # slow to import
 
                 check_prebuilt(self.path(spec.value))
-        self.recipe = load.find(sides.recipe, self.folder, self._root, self._sides_have)
+        self.recipe = load.find(sides.recipe, self.folder, self.root, self._sides_have)
         self.sub = sides.sub and self._from_root(sides.sub)
 
     @functools.cached_property
@@ -71,7 +72,7 @@ class Plan:
     def variants(self, own_files: Collection[Path], preflight: Preflight) -> list[Variant]:
         """`own_files` are the case, benchmark and output files of this run."""
         sides = self._sides
-        inside = self._checkout([*own_files, self._root / load.FILE_NAME])
+        inside = self._checkout([*own_files, self.root / load.FILE_NAME])
         both = [
             results.Side(name=sides.a, env=dict(sides.a_env), patches=list(sides.a_patches)),
             results.Side(name=sides.b, env=dict(sides.b_env), patches=list(sides.b_patches)),
@@ -104,11 +105,7 @@ class Plan:
             return {}
         lib = self._sides.lib
         within = (
-            checkout.open_repository(self.path(lib))
-            if lib
-            else inside
-            if self.sub
-            else self._project
+            checkout.open_clone(self.path(lib)) if lib else inside if self.sub else self._project
         )
         assert within
         if checkout.has_edits(within.library if isinstance(within, Checkout) else within):
@@ -137,7 +134,7 @@ class Plan:
             return None
         spec = graft.release_pip.replace("*", version)
         try:
-            prebuilt.resolve([spec], self.shop.python, self._progress)
+            packages.resolve([spec], self.shop.python, self._progress)
         except UsageError:
             self._progress.say(f"There is no wheel of {spec} for Python {self.shop.python.minor}.")
             return None
@@ -195,7 +192,7 @@ class Plan:
         if inside and inside.edits:
             reach = "both sides" if len(refs) == 2 else "the side that is built"
             self.notes.append(f"Local edits to the host reach {reach}: {_some(inside.edits)}.")
-        builds = {i: SourceBuild(ref.side, ref.whole(), self.shop) for i, ref in refs.items()}
+        builds = {i: SourceBuild(ref.side, ref.whole, self.shop) for i, ref in refs.items()}
         if not all(build.is_cached for build in builds.values()):
             added = [build.modules_added() for build in builds.values()]
             if None not in added:
@@ -223,20 +220,20 @@ class Plan:
     def _sides_have(self, package: str) -> bool:
         if any(python.has(package) for python in self._pythons.values()):
             return True
-        if any(package in prebuilt.names(wanted) for wanted in self._pips.values()):
+        if any(package in packages.names(wanted) for wanted in self._pips.values()):
             return True
         for wanted in self._pips.values():  # it may come as a dependency
             with suppress(AbtoolError):
                 python = interpreter.at(interpreter.local_default(), self.folder)
-                if package in prebuilt.names(prebuilt.resolve(wanted, python, self._progress)):
+                if package in packages.names(packages.resolve(wanted, python, self._progress)):
                     return True
         return False
 
     def _from_root(self, sub: str) -> str:
         """`--sub` as git knows it. It may be given from the current folder, or from the root."""
         here = self.path(sub).resolve()
-        if (here.exists() or os.path.isabs(sub)) and here.is_relative_to(self._root):
-            return str(here.relative_to(self._root))
+        if (here.exists() or os.path.isabs(sub)) and here.is_relative_to(self.root):
+            return str(here.relative_to(self.root))
         return os.path.normpath(sub)
 
 

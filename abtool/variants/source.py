@@ -3,11 +3,11 @@
 import glob
 import os
 import shutil
-from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from abtool import results
-from abtool.errors import BuildError
+from abtool.errors import BuildError, GraftError
 from abtool.history import export
 from abtool.history.snapshot import Snapshot
 from abtool.variants import cache, workspace
@@ -19,6 +19,7 @@ class SourceBuild:
     def __init__(self, side: results.Side, snapshot: Snapshot, shop: Workshop) -> None:
         self._side, self._shop = side, shop
         self._project = snapshot.repository.label
+        self._checkout = snapshot.repository.worktree
         self._files = snapshot.files()
         self._build = shop.recipe.build
         self._command = self._build.command or ""
@@ -61,6 +62,7 @@ class SourceBuild:
             executable=own_python and str(tree / own_python),
             library_path=[tree / folder for folder in built.facts],
             folders=[tree],
+            checkout=self._checkout,
         )
 
     def _make(self, folder: Path) -> list[str]:
@@ -70,29 +72,28 @@ class SourceBuild:
         if not self._build.incremental:
             # Built where it will stay, so that the paths that the build bakes in hold.
             export.write(self._files, tree)
-            # ccache's direct mode misses a new header that shadows an older one.
-            self._run(tree, log, {"CCACHE_NODIRECT": "1"})
+            self._run(tree, log)
             if outputs:
                 whole = tree.rename(folder / "whole")
                 _copy_outputs(whole, outputs, tree, log)
                 export.remove(whole)
-            return []
+            return _search_paths(tree, tree)
 
         def build(live: Path) -> list[str]:
             for stale in _expand(live, outputs):
                 if stale not in self._files and not (live / stale).is_dir():
                     export.remove(live / stale)
-            self._run(live, log, {})
+            self._run(live, log)
             _copy_outputs(live, outputs or ["."], tree, log)
-            return _search_paths_into(live, tree)
+            return _search_paths(live, tree)
 
         return workspace.build_in(
             (self._project, self._method), self._files, build, self._shop.progress
         )
 
-    def _run(self, root: Path, log: Path, env: Mapping[str, str]) -> None:
+    def _run(self, root: Path, log: Path) -> None:
         title = f"Building {self._side.name}"
-        with self._shop.building(title, root, log, self._command, extra_env=env) as run:
+        with self._shop.building(title, root, log, self._command) as run:
             run(["/bin/sh", "-c", self._command])
 
 
@@ -137,12 +138,26 @@ def _relink(link: Path, root: Path, target: Path, waiting: list[str]) -> Path:
     return Path(os.path.relpath(goal, link.parent))
 
 
-def _search_paths_into(workspace: Path, tree: Path) -> list[str]:
-    """CMake and libtool point binaries at the build tree, from which the variant was copied."""
+def _search_paths(built_in: Path, tree: Path) -> list[str]:
+    """The folders of the tree in which its binaries look for libraries.
+
+    They go first on LD_LIBRARY_PATH, where the user's own entries would otherwise outrank them.
+    That also mends paths into the tree that the variant was copied from, as CMake bakes them in.
+    """
     from abtool.variants import elf  # slow to import
 
     paths = (Path(parent, name) for parent, _, names in os.walk(tree) for name in names)
-    baked = (
-        folder for path in paths if elf.is_elf(path) for folder in elf.linkage(path).search_path
+    folders: set[Path] = set()
+    for path in filter(
+        elf.is_elf, (p for p in paths if ".so" in p.suffixes or os.access(p, os.X_OK))
+    ):
+        with suppress(GraftError):  # a project's test data may hold broken ones
+            folders.update(elf.linkage(path).search_path)
+    return sorted(
+        {
+            str(f.relative_to(root))
+            for f in folders
+            for root in (built_in, tree)
+            if f.is_relative_to(root)
+        }
     )
-    return sorted({str(f.relative_to(workspace)) for f in baked if f.is_relative_to(workspace)})

@@ -23,3 +23,7 @@ class Variant:
     """The plan that `abtool.worker.graft` follows."""
     folders: list[Path] = field(default_factory=list)
     """The cache entries that it consists of."""
+    checkout: Path | None = None
+    """The working copy that `tree` is a built version of."""
+    keeps_pythonpath: bool = False
+    """The user's PYTHONPATH is part of how its interpreter is set up."""

@@ -4,6 +4,7 @@ import fnmatch
 import functools
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -96,7 +97,14 @@ class Workshop:
 
     def toolchain(self, command: str = "") -> object:
         """For cache keys: all that a build depends on, apart from its sources."""
-        return self.runtime.image, self.tools, sorted(cpu.flags()), self._keyed_env(command)
+        programs = [] if self.runtime.image else _programs(command)
+        return (
+            self.runtime.image,
+            self.tools,
+            programs,
+            sorted(cpu.flags()),
+            self._keyed_env(command),
+        )
 
     def _keyed_env(self, command: str) -> dict[str, str]:
         env = _select(self.runtime.environment, KEYED)
@@ -114,7 +122,6 @@ class Workshop:
         log: Path,
         command: str = "",
         readable: Sequence[Path] = (),
-        extra_env: Mapping[str, str] = {},
     ) -> Iterator[Run]:
         """Run build commands in `root`. `command` is the recipe's, when that is what will run."""
         inherited = self.runtime.environment
@@ -127,10 +134,10 @@ class Workshop:
             "CCACHE_DIR": str(ccache),
             "CCACHE_BASEDIR": str(root),
             "CCACHE_NOHASHDIR": "1",
+            "CCACHE_NODIRECT": "1",  # direct mode misses a new header that shadows an older one
             "CCACHE_COMPILERCHECK": "content",
             "CCACHE_MAXSIZE": "20G",
             "GIT_CEILING_DIRECTORIES": str(cache_root()),
-            **extra_env,
         }
         with (
             self.progress.task(title) as advance,
@@ -150,6 +157,13 @@ class Workshop:
                 with suppress(FileExistsError):
                     (links / compiler).symlink_to(self.tools["ccache"].partition("\t")[0])
         return str(links)
+
+
+def _programs(command: str) -> list[tuple[str, int, int]]:
+    """Each word of the command that names a program on PATH. Python is keyed by its version."""
+    words = sorted(set(re.findall(r"\w[\w+.-]*", command)))
+    found = (shutil.which(word) for word in words if not word.startswith("python"))
+    return [(path, os.stat(path).st_size, os.stat(path).st_mtime_ns) for path in found if path]
 
 
 def _select(environment: Mapping[str, str], patterns: Sequence[str]) -> dict[str, str]:

@@ -16,6 +16,7 @@ from abtool.progress import Progress
 from abtool.variants import cache
 
 T = TypeVar("T")
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
 _Written = dict[bytes, tuple[str, str, int, int]]
 
 
@@ -24,12 +25,14 @@ def build_in(
     files: Mapping[str, File],
     build: Callable[[Path], T],
     progress: Progress,
+    configures: Callable[[str], bool] = lambda name: False,
 ) -> T:
     """Bring the tree for these inputs to `files`, and call `build` on it.
 
     Between builds the tree is parked under another name. So a path to it that a build baked into
     a binary leads nowhere, rather than to the files of whichever ref was built last. And a tree
-    found unparked was interrupted, and may hold half-written objects: it is dropped.
+    found unparked was interrupted, and may hold half-written objects: it is dropped. So is
+    one in which a file that `configures` the build changes, since it may leave generated files.
     """
     home = cache_root() / "workspaces" / cache.key(inputs)
     live, parked, record = home / "live", home / "parked", home / "written"
@@ -38,8 +41,9 @@ def build_in(
         written: _Written = {}
         with suppress(OSError, msgspec.DecodeError):
             last = msgspec.msgpack.decode(record.read_bytes(), type=_Written)
-            parked.rename(live)
-            written = last
+            if not _needs_clean_tree(parked, last, files, configures):
+                parked.rename(live)
+                written = last
         export.remove(parked)
         while True:
             record_now = _update(live, files, written)
@@ -56,6 +60,20 @@ def build_in(
             else:
                 live.rename(parked)
                 return made
+
+
+def _needs_clean_tree(
+    root: Path, written: _Written, files: Mapping[str, File], configures: Callable[[str], bool]
+) -> bool:
+    before = {os.fsdecode(name): state[1] for name, state in written.items()}
+    now = {name: file.hash for name, file in files.items()}
+    if any(configures(name) for name, _ in before.items() ^ now.items()):
+        return True
+    # No build system sees that a new header hides another of its name.
+    headers = {
+        os.path.basename(name) for name in now.keys() - before.keys() if name.endswith(HEADERS)
+    }
+    return bool(headers) and any(not headers.isdisjoint(names) for _, _, names in os.walk(root))
 
 
 def _update(root: Path, files: Mapping[str, File], written: _Written) -> _Written:

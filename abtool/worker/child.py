@@ -21,7 +21,7 @@ from abtool.worker.outcomes import Message
 
 OUTPUT_KEPT = 4000
 POLL_SECONDS = 0.1
-PR_SET_PDEATHSIG = 1
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 LIBC = ctypes.CDLL(None)
 
 
@@ -40,6 +40,7 @@ class Child:
         self._output, output = os.pipe()
         self._tail = b""
         self._oom_kills = _oom_kills()
+        self._elders = _children()
         self.pid = os.fork()
         if self.pid == 0:
             try:
@@ -86,6 +87,10 @@ class Child:
         """Kill what is left of the child and its descendants, and say how it ended."""
         self._signal(signal.SIGKILL)
         status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        while orphans := _children() - self._elders:
+            for orphan in orphans:
+                os.kill(orphan, signal.SIGKILL)
+                os.waitpid(orphan, 0)
         self._read(self._output)
         output = self._tail.decode(errors="replace")
         answer: Message = json.loads(self._file("answer") or "{}")
@@ -146,6 +151,16 @@ class Child:
     def _file(self, name: str) -> str:
         path = self.folder / name
         return path.read_text(errors="replace") if path.exists() else ""
+
+
+def adopt_orphans() -> None:
+    """Then a child's descendants can be found and ended, even those in a session of their own."""
+    LIBC.prctl(PR_SET_CHILD_SUBREAPER, 1)
+
+
+def _children() -> set[int]:
+    listing = Path("/proc/thread-self/children")
+    return set(map(int, listing.read_bytes().split())) if listing.exists() else set()
 
 
 def _isolate(output: int, cwd: Path) -> None:

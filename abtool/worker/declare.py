@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ class Declared(NamedTuple):
 
 
 declared: list[Declared] = []
+_DEFERRED = 0x20 | 0x80 | 0x200  # as in `inspect`, which is slow to import
 
 
 def case(
@@ -43,9 +45,15 @@ def _declare(
     kind: str, function: Callable[..., Any] | None, needs: str | Iterable[str], grid: dict[str, Any]
 ) -> Any:
     flags = needs.replace(",", " ").split() if isinstance(needs, str) else list(needs)
+    for flag in flags:
+        if not re.fullmatch(r"\w+", flag):
+            raise ValueError(
+                f"needs={flag!r} is not a flag of /proc/cpuinfo, such as avx512f or sse4_2"
+            )
     axes = [_values(name, values) for name, values in grid.items()]
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        refuse_deferred(function)
         for combination in itertools.product(*axes):
             arguments = dict(zip(grid, combination))
             label = ",".join(f"{name}={_label(value)}" for name, value in arguments.items())
@@ -56,6 +64,14 @@ def _declare(
     if function is not None and not callable(function):
         raise TypeError(f"abtool.{kind} takes keywords only, such as needs={function!r}")
     return register if function is None else register(function)
+
+
+def refuse_deferred(function: Callable[..., Any]) -> None:
+    """Calling a generator or a coroutine function runs none of its body."""
+    if getattr(getattr(function, "__code__", None), "co_flags", 0) & _DEFERRED:
+        raise TypeError(
+            f"{function.__name__} is async or a generator, so calling it would run nothing"
+        )
 
 
 def _values(name: str, values: Any) -> list[Any]:

@@ -13,6 +13,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from importlib.machinery import PathFinder
 from typing import Any, NoReturn
 
 PLAN: dict[str, Any] = {}
@@ -59,6 +60,13 @@ class _OnImport:
 
 
 def _graft() -> None:
+    package = PathFinder.find_spec(PLAN["module"].partition(".")[0])
+    places = (package and (package.submodule_search_locations or [package.origin or ""])) or []
+    if places and PLAN["site"] not in (os.path.realpath(os.path.dirname(p)) for p in places):
+        raise RuntimeError(
+            f"{PLAN['module']} comes from {next(iter(places))}, which is not the host that was "
+            "grafted. Take that folder off sys.path"
+        )
     os.putenv("ABTOOL_GRAFT_FAULT", PLAN["fault"])
     if PLAN["openmp"]:
         _loaded["openmp"] = ctypes.CDLL(PLAN["openmp"], os.RTLD_GLOBAL)

@@ -22,7 +22,7 @@ class Hooks:
 
     def seed(self, number: int) -> None:
         random.seed(number)
-        if "numpy.random" in sys.modules:
-            sys.modules["numpy.random"].seed(number)
+        if "numpy" in sys.modules:
+            sys.modules["numpy"].random.seed(number)
         if "seed" in self._functions:
             self._functions["seed"](number)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,17 +14,18 @@ from abtool.worker.outcomes import Message
 
 Tests = dict[str, Callable[[], Message]]
 
-# `append` and an empty `pythonpath` keep the working copy from shadowing the variant.
-OPTIONS = (
-    "-q -s -p no:cacheprovider -p no:faulthandler -o addopts= -o pythonpath= --import-mode=append"
-)
+# With an empty `pythonpath`, the working copy cannot shadow the variant.
+OPTIONS = "-q -s -p no:cacheprovider -p no:faulthandler -o addopts= -o pythonpath="
 
 
 def with_tests(path: str, use: Callable[[Tests], Message], collecting: Any = None) -> Message:
     """Collect the file once, inside the context `collecting`, and hand its tests to `use`."""
     script.enter_folder_of(path)
     plugin = _Plugin(use, collecting or contextlib.nullcontext())
-    status = pytest.main([path, *OPTIONS.split()], plugins=[plugin])
+    # In a package, `append` would find the variant's copy of the test file, and refuse the two.
+    in_package = os.path.exists(os.path.join(os.path.dirname(path), "__init__.py"))
+    mode = f"--import-mode={'importlib' if in_package else 'append'}"
+    status = pytest.main([path, *OPTIONS.split(), mode], plugins=[plugin])
     return plugin.answer or {"outcome": "error", "detail": f"pytest stopped with status {status}"}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.machinery
+import importlib.util
 import os
 import pkgutil
 import sys
@@ -21,7 +22,9 @@ def declarations(path: str) -> list[Declared]:
     """Import the file. One that declares nothing but has a `make()` is a single benchmark."""
     stem = os.path.splitext(os.path.basename(path))[0]
     declared.clear()
-    module = _execute(path, f"abtool_file_{stem}")
+    # Under its own name if that is free, so that a spawned child can import it to unpickle.
+    taken = not stem.isidentifier() or importlib.util.find_spec(stem)
+    module = _execute(path, f"abtool_file_{stem}" if taken else stem)
     if not declared and callable(getattr(module, "make", None)):
         return [Declared("bench", stem, [], module.make)]
     return list(declared)

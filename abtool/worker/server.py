@@ -6,6 +6,7 @@ import contextlib
 import gc
 import importlib.util
 import json
+import math
 import os
 import resource
 import signal
@@ -15,7 +16,7 @@ import time
 from typing import NoReturn
 
 from abtool.worker import script
-from abtool.worker.child import Child
+from abtool.worker.child import Child, adopt_orphans
 from abtool.worker.hooks import Hooks
 from abtool.worker.outcomes import Message
 from abtool.worker.tasks import Tasks, leave_fork
@@ -37,10 +38,12 @@ class Server:
         folder = os.open(self.config["folder"], os.O_RDONLY)
         self.socket.connect(f"/proc/self/fd/{folder}/socket")
         os.close(folder)
+        signal.alarm(math.ceil(self.config["patience"]))  # ends a worker whose imports hang
         for name in self.config["preload"]:
             if not importlib.util.find_spec(name.partition(".")[0]):
                 break  # a neighbour of the file, which may prepare the imports after it
             importlib.import_module(name)
+        self.hooks.seed(0)  # whatever seeding imports is then imported once
         if self.config["pytest"]:
             from abtool.worker.pytests import with_tests
 
@@ -53,6 +56,8 @@ class Server:
             self._serve(Tasks(self.hooks, {}))
 
     def _serve(self, tasks: Tasks) -> NoReturn:
+        signal.alarm(0)
+        adopt_orphans()
         wakeup, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -96,6 +101,5 @@ class Server:
     def _quit(self) -> NoReturn:
         if self.child:
             with contextlib.suppress(OSError):
-                os.killpg(self.child.pid, signal.SIGKILL)
-                os.waitpid(self.child.pid, 0)
+                self.child.end()
         os._exit(0)

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from abtool.worker import outcomes, script, timing
+from abtool.worker.declare import refuse_deferred
 from abtool.worker.hooks import Hooks
 from abtool.worker.outcomes import Message
 
@@ -97,23 +98,24 @@ class Tasks:
             raise TypeError(
                 f"a benchmark must return the callable to time, not {type(call).__name__}"
             )
+        refuse_deferred(call)
         timing.serve(call, request["cpus"], request["channel"], _prove)
         return PASS
 
 
 def leave_fork(status: int, thorough: bool) -> NoReturn:
-    """End as an interpreter does, without the time it takes to tear down a large import.
+    """End as an interpreter does; unless `thorough`, without tearing down the imports.
 
-    Native exit handlers can crash too, but cost many times the fork: `thorough` runs them.
+    That teardown can crash too, but after a large import it costs ten times the fork.
     """
+    if thorough:
+        gc.unfreeze()
+        ctypes.pythonapi.Py_Exit(status)
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     vars(sys.modules["__main__"]).clear()
     gc.collect()
-    libc = ctypes.CDLL(None)
-    if thorough:
-        libc.exit(status)
-    libc.fflush(None)
+    ctypes.CDLL(None).fflush(None)
     os._exit(status)
 
 

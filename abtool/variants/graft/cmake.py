@@ -1,6 +1,7 @@
 """Building any CMake project's shared library, and nothing else of it."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -76,7 +77,7 @@ class CMakeBuild:
 
             # Headers have a tree of their own, so that asking for them costs no rebuild.
             return workspace.build_in(
-                (self._project, self._method, kind), self._files, build, progress
+                (self._project, self._method, kind), self._files, build, progress, _configures
             )
 
         return cache.entry(kind, self._inputs, facts, make, progress)
@@ -92,12 +93,19 @@ class CMakeBuild:
         defaults = ["-DCMAKE_BUILD_TYPE=Release", "-DBUILD_SHARED_LIBS=ON"]
         if "ninja" in self._shop.tools and not any(a.startswith("-G") for a in self._arguments):
             defaults.append("-GNinja")
-        run(["cmake", "-S", "src", "-B", "build", *defaults, *self._arguments])
+        output = run(["cmake", "-S", "src", "-B", "build", *defaults, *self._arguments])
+        for name in output.partition("were not used by the project:")[2].split():
+            if any(re.match(rf"-D{re.escape(name)}[=:]", argument) for argument in self._arguments):
+                self._shop.progress.say(f"The library at {self._name} has no CMake option {name}.")
         targets = _targets(root / _API / "reply")
         shared = [target for target in targets if target["type"] == "SHARED_LIBRARY"]
         target = _choose(shared, self._shop.recipe.graft.target)
         file = root / "build" / target["artifacts"][0]["path"]
         return _Shared(target["name"], file, _include_folders(target, targets, root))
+
+
+def _configures(name: str) -> bool:
+    return name.endswith(("/CMakeLists.txt", ".cmake"))
 
 
 def _targets(reply: Path) -> list[Target]:

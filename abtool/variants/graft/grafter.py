@@ -70,14 +70,14 @@ class Grafter:
                 abi=verdict,
             )
             return _Joined(
-                _plan(binary, self._settings.module or package.name, library, points, made), summary
+                _plan(binary, package, self._settings.module, library, points, made), summary
             )
 
         status = binary.stat()
         inputs = (
             (binary, status.st_size, status.st_mtime_ns, host_include),
             (library.folder, library.contents),
-            (self._settings, cache.sha256(shim.SOURCE), self._shop.toolchain()),
+            (self._settings, cache.sha256(shim.SOURCE), package, self._shop.toolchain()),
         )
         joined = cache.entry("grafts", inputs, _Joined, make, self._shop.progress)
         base = self._host.variant
@@ -141,11 +141,17 @@ class Grafter:
 
 
 def _plan(
-    binary: Path, module: str, library: Library, points: entries.Entries, made: Path | None
+    binary: Path,
+    package: Path,
+    module: str | None,
+    library: Library,
+    points: entries.Entries,
+    made: Path | None,
 ) -> dict[str, Any]:
     beside = [(name, str(library.path.parent / name)) for name in library.contents.needed]
     return {
-        "module": module,
+        "module": module or package.name,
+        "site": str(package.parent.resolve()),
         "host": str(binary),
         "library": str(library.path),
         "sha256": library.contents.sha256,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from abtool.errors import GraftError
+from abtool.errors import GraftError, UsageError
 from abtool.variants import cache, elf
 from abtool.variants.graft import entries
 from abtool.variants.stage import staged
@@ -44,7 +44,11 @@ class Host:
     def facts(self) -> Facts:
         def ask(_: Path) -> Facts:
             with staged(self.variant, self._shop) as stage:
-                return msgspec.convert(stage.ask({"task": "describe"})["facts"], Facts)
+                found = stage.ask({"task": "describe"})["facts"]
+            try:
+                return msgspec.convert(found, Facts)
+            except msgspec.ValidationError as error:
+                raise UsageError(f"{hooks}: describe() returned the wrong type: {error}") from None
 
         hooks = self._shop.recipe.hooks
         if not hooks:
@@ -84,12 +88,14 @@ class Host:
                     holders.add(_binary(path, folder))
                 elif functions is None:
                     stripped.append(path.name)
-        if len(holders) == 1:
-            return holders.pop()
+        dynamic = all(entries.needed_as(Path(holder.path), library) for holder in holders)
+        if len(holders) == 1 or (dynamic and len({holder.package for holder in holders}) == 1):
+            return min(holders)
         if holders:
             listed = ", ".join(sorted(holder.path for holder in holders))
             raise GraftError(
-                f"several files hold the library: {listed}. Set graft.binary in the recipe"
+                f"several files hold the library: {listed}. Only one can be grafted, while "
+                "the others keep their own copy. Name it in the recipe's graft.binary"
             )
         blind = f" These have no symbol table: {', '.join(stripped[:5])}." if stripped else ""
         raise GraftError(
