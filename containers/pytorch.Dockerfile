@@ -39,6 +39,3 @@ RUN python3 -m venv /opt/venv \
         expecttest hypothesis psutil pytest
 
 ENV PATH=/opt/venv/bin:$PATH
-
-# Installed together with gcc, ccache gets no links for cc and c++, the names that CMake tries first.
-RUN /usr/sbin/update-ccache-symlinks

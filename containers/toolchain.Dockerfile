@@ -14,6 +14,3 @@ RUN set -eu; \
         apt-get clean; \
         rm -rf /var/lib/apt/lists/*; \
     fi
-
-# Installed together with gcc, ccache gets no links for cc and c++, the names that CMake tries first.
-RUN /usr/sbin/update-ccache-symlinks
