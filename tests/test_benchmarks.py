@@ -229,3 +229,25 @@ def test_numpy_is_seeded_alike_on_both_sides(tmp_path):
     """
     run_benchmarks(tmp_path, source, "--threshold=500%")
     assert (tmp_path / "a").read_text() == (tmp_path / "b").read_text() != ""
+
+
+def test_queued_work_is_timed_to_its_end(tmp_path):
+    hooks = """
+        import sys, time
+        def synchronize():
+            time.sleep(sys.queued)
+            sys.queued = 0
+    """
+    write(tmp_path, {"abtool.toml": "hooks = 'hooks.py'", "hooks.py": hooks})
+    source = """
+        import sys
+        sys.queued = 0
+
+        @abtool.bench
+        def queues():
+            def call():
+                sys.queued += 0.002 if B else 0.001
+            return call
+    """
+    row = run_benchmarks(tmp_path, source, "-C", tmp_path).benchmarks["queues"]
+    assert (row["verdict"], row["ratio"]) == ("slower", pytest.approx(2, rel=0.2))

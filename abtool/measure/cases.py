@@ -71,8 +71,7 @@ class CaseRunner:
                 # A clean split needs only a few more runs, which are worth going over the budget.
                 affordable = not self.limits.out_of_time or trial.splits_cleanly
                 if wanted and affordable and not trial.verdict:
-                    thorough = trial.has_failed or len(trial.endings[0]) == 1
-                    latest = self._run_both(trial, trial.plain, thorough)
+                    latest = self._run_both(trial, trial.plain, _teardown(trial, first=not index))
                     tallies[index] = Round(*map(sum, zip(tallies[index], latest, strict=True)))
             yield
             start_seconds = self.workers.start_seconds
@@ -137,15 +136,15 @@ class CaseRunner:
                 f"Time ran out while the sides still seemed to differ. {trial.note}".strip()
             )
 
-    def _run_both(self, trial: Trial, plain: bool, thorough: bool = True) -> Round:
+    def _run_both(self, trial: Trial, plain: bool, teardown: str = "none") -> Round:
         seed = None if plain else random.getrandbits(32)
         failed = {
-            side: self._run(trial, side, plain, thorough, seed) for side in random.sample((0, 1), 2)
+            side: self._run(trial, side, plain, teardown, seed) for side in random.sample((0, 1), 2)
         }
         return Round(1, failed[0], failed[1])
 
     def _run(
-        self, trial: Trial, side: int, plain: bool, thorough: bool = True, seed: int | None = None
+        self, trial: Trial, side: int, plain: bool, teardown: str = "none", seed: int | None = None
     ) -> int:
         """1 if it failed."""
         if trial.verdict and not trial.endings[1 - side]:
@@ -153,7 +152,7 @@ class CaseRunner:
         timeout = self.limits.timeout
         if trial.hangs and not plain:
             timeout = self.limits.timeout_after_a_hang(trial.longest)
-        how = {"plain": plain, "thorough": thorough, "seed": seed, "timeout": timeout}
+        how = {"plain": plain, "teardown": teardown, "seed": seed, "timeout": timeout}
         start = time.monotonic()
         try:
             ended = ending(self.workers[side].ask({"task": "case", **trial.item.request, **how}))
@@ -164,7 +163,9 @@ class CaseRunner:
             self.workers.restart()
             return 0
         took = time.monotonic() - start
-        trial.seconds += took / 2
+        if teardown == "none" or trial.has_failed:  # or one slow teardown would end the repeats
+            trial.seconds += took / 2
+        trial.fails_before_teardown |= ended.failed and not plain and teardown == "none"
         if ended.outcome != "hang" and not plain:
             trial.longest = max(trial.longest, took)
         if ended.outcome == "skipped":
@@ -173,3 +174,10 @@ class CaseRunner:
             trial.confirmed.add(side)
         trial.endings[side].append(ended)
         return int(ended.failed)
+
+
+def _teardown(trial: Trial, first: bool) -> str:
+    """It is slow, so one run of each case tries it; in full for the first case of a worker."""
+    if trial.has_failed:
+        return "none" if trial.fails_before_teardown else "all"
+    return "none" if len(trial.endings[0]) != 1 else "all" if first else "native"

@@ -24,6 +24,7 @@ class Trial:
     """Set once forks have been seen to behave differently from a plain interpreter."""
     doubtful: bool = False
     """Some of the forks had failed by then, and others had not."""
+    fails_before_teardown: bool = False
     seconds: float = 0.0
     """Of its runs, on average over the sides."""
     longest: float = 0.0

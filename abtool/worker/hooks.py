@@ -20,6 +20,10 @@ class Hooks:
         """A context in which user code starts no thread pool, so that it is safe to fork after."""
         return self._functions.get("one_thread", contextlib.nullcontext)()
 
+    def synchronize(self) -> None:
+        """Wait for work that calls have only queued."""
+        self._functions.get("synchronize", tuple)()
+
     def seed(self, number: int) -> None:
         random.seed(number)
         if "numpy" in sys.modules:

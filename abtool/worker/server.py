@@ -21,7 +21,8 @@ from abtool.worker.hooks import Hooks
 from abtool.worker.outcomes import Message
 from abtool.worker.tasks import Tasks, leave_fork
 
-THOROUGH_AFTER_SECONDS = 0.3
+SLOW_CASE_SECONDS = 0.5
+"""Such a case may get no second run, and native teardown adds little to it."""
 
 
 class Server:
@@ -89,8 +90,10 @@ class Server:
                 )
             start = time.monotonic()
             status = tasks.perform({**request, "channel": channel}, folder)
-            slow = time.monotonic() - start > THOROUGH_AFTER_SECONDS
-            leave_fork(status, request["task"] == "case" and (slow or request["thorough"]))
+            teardown = request.get("teardown", "none")
+            if request["task"] == "case" and time.monotonic() - start > SLOW_CASE_SECONDS:
+                teardown = "native" if teardown == "none" else teardown
+            leave_fork(status, teardown)
 
         self.child = Child(body, self.config["folder"], wakeup, self.config["memory"])
         return self.child.wait(request["timeout"], for_reply=request["task"] == "bench")

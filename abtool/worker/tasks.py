@@ -99,17 +99,19 @@ class Tasks:
                 f"a benchmark must return the callable to time, not {type(call).__name__}"
             )
         refuse_deferred(call)
-        timing.serve(call, request["cpus"], request["channel"], _prove)
+        timing.serve(call, request["cpus"], request["channel"], _prove, self.hooks.synchronize)
         return PASS
 
 
-def leave_fork(status: int, thorough: bool) -> NoReturn:
-    """End as an interpreter does; unless `thorough`, without tearing down the imports.
+def leave_fork(status: int, teardown: str) -> NoReturn:
+    """End as an interpreter does, as far as `teardown` says. Any part of that can crash.
 
-    That teardown can crash too, but after a large import it costs ten times the fork.
+    After `import torch`, `native` exit handlers cost ten times the fork. Collecting `all` that the
+    imports made costs several times more again. `none` only finishes the user's own work.
     """
-    if thorough:
+    if teardown == "all":
         gc.unfreeze()
+    if teardown != "none":
         ctypes.pythonapi.Py_Exit(status)
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()

@@ -21,11 +21,15 @@ def pin(cpus: list[int]) -> None:
 
 
 def serve(
-    call: Callable[[], object], cpus: list[int], channel: int, prove: Callable[[], str | None]
+    call: Callable[[], object],
+    cpus: list[int],
+    channel: int,
+    prove: Callable[[], str | None],
+    synchronize: Callable[[], None],
 ) -> None:
     """Make the first call, then time one slice for each line that arrives on the channel."""
     gc.freeze()
-    first = _time(call, 1, len(cpus))
+    first = _time(call, 1, len(cpus), synchronize)
     pin(cpus)
     with socket.socket(fileno=channel).makefile("rw") as lines:
         print(json.dumps({"seconds": first, "loaded": prove()}), file=lines, flush=True)
@@ -33,21 +37,25 @@ def serve(
             wanted = json.loads(line)
             for _ in range(wanted["settle"]):
                 call()
-            seconds = _time(call, wanted["calls"], len(cpus))
+            seconds = _time(call, wanted["calls"], len(cpus), synchronize)
             print(json.dumps({"seconds": seconds}), file=lines, flush=True)
 
 
-def _time(call: Callable[[], object], calls: int, cpus: int) -> float:
+def _time(
+    call: Callable[[], object], calls: int, cpus: int, synchronize: Callable[[], None]
+) -> float:
     """Wall time, less the time for which other programs kept this thread off its CPU.
 
     Sleeps and stalls of the benchmark's own stay in. So does waiting for its own other threads:
     no less is counted than the CPU time that they used between them.
     """
     loop = itertools.repeat(None, calls)
+    synchronize()
     waited, used = _waited(), time.process_time()
     start = time.perf_counter()
     for _ in loop:
         call()
+    synchronize()
     wall = time.perf_counter() - start
     used, waited = time.process_time() - used, _waited() - waited
     return min(wall, max(wall - waited, used / cpus))

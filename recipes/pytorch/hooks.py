@@ -39,6 +39,12 @@ def seed(number):
         getattr(torch, "default_generator", torch).manual_seed(number)
 
 
+def synchronize():
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized():
+        cuda.synchronize()
+
+
 @contextlib.contextmanager
 def one_thread():
     """A process that has run a parallel operation hangs in the next one after a fork."""

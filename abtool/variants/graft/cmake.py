@@ -91,6 +91,7 @@ class CMakeBuild:
         (root / _API / "query").mkdir(parents=True, exist_ok=True)
         (root / _API / "query" / "codemodel-v2").touch()
         defaults = ["-DCMAKE_BUILD_TYPE=Release", "-DBUILD_SHARED_LIBS=ON"]
+        defaults.append("-DCMAKE_POLICY_VERSION_MINIMUM=3.5")  # CMake 4 refuses older projects
         if "ninja" in self._shop.tools and not any(a.startswith("-G") for a in self._arguments):
             defaults.append("-GNinja")
         output = run(["cmake", "-S", "src", "-B", "build", *defaults, *self._arguments])
