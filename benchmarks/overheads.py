@@ -106,6 +106,7 @@ def main():
         folder = Path(temporary)
         os.environ["ABTOOL_CACHE_DIR"] = str(folder / "cache")
         (folder / "cache").mkdir()
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # pip compiles what it installs
         show("abtool --help", lambda: run(ABTOOL, "--help")[1])
 
         def cold_demo():

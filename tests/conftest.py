@@ -13,7 +13,7 @@ def environment(tmp_path_factory):
         patch.setenv("ABTOOL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-        for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH"):
+        for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
             patch.delenv(name, raising=False)
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "abtool tests")

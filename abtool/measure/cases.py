@@ -24,6 +24,8 @@ LONGEST_SECONDS = 300.0
 """A case with mixed outcomes is repeated for no longer, on each side."""
 LEAST_TRIES, MOST_TRIES, TRIES_SECONDS = 3, 30, 60.0
 """To confirm a failure. One that comes one time in five is missed in 1 of 800 series of 30."""
+TEARDOWN_SECONDS = 10.0
+"""What all the cases together may spend on trying it."""
 _NOT_RUN = "The budget ran out first."
 
 
@@ -32,6 +34,7 @@ class CaseRunner:
     workers: Workers
     limits: Limits
     errors: list[str]
+    _teardown_seconds: float = 0.0
 
     def run(self, items: Sequence[Item], advance: Advance) -> list[results.Case]:
         trials = [Trial(item) for item in items]
@@ -71,7 +74,9 @@ class CaseRunner:
                 # A clean split needs only a few more runs, which are worth going over the budget.
                 affordable = not self.limits.out_of_time or trial.splits_cleanly
                 if wanted and affordable and not trial.verdict:
-                    latest = self._run_both(trial, trial.plain, _teardown(trial, first=not index))
+                    latest = self._run_both(
+                        trial, trial.plain, self._teardown(trial, first=not index)
+                    )
                     tallies[index] = Round(*map(sum, zip(tallies[index], latest, strict=True)))
             yield
             start_seconds = self.workers.start_seconds
@@ -92,6 +97,14 @@ class CaseRunner:
         if trial.has_failed:
             return RUNS, SECONDS
         return min(RUNS // LEAST_ROUNDS, RUNS - trial.runs), SECONDS / LEAST_ROUNDS
+
+    def _teardown(self, trial: Trial, first: bool) -> str:
+        """It is slow, so one run of each case tries it; in full for the first case of a worker."""
+        if trial.has_failed:
+            return "none" if trial.fails_before_teardown else "all"
+        if len(trial.endings[0]) != 1:
+            return "none"
+        return "all" if first else "native" if self._teardown_seconds < TEARDOWN_SECONDS else "none"
 
     def _confirm(self, trial: Trial) -> None:
         """A failure counts only once a plain, fresh interpreter has failed on that side too."""
@@ -165,6 +178,8 @@ class CaseRunner:
         took = time.monotonic() - start
         if teardown == "none" or trial.has_failed:  # or one slow teardown would end the repeats
             trial.seconds += took / 2
+        else:
+            self._teardown_seconds += took
         trial.fails_before_teardown |= ended.failed and not plain and teardown == "none"
         if ended.outcome != "hang" and not plain:
             trial.longest = max(trial.longest, took)
@@ -174,10 +189,3 @@ class CaseRunner:
             trial.confirmed.add(side)
         trial.endings[side].append(ended)
         return int(ended.failed)
-
-
-def _teardown(trial: Trial, first: bool) -> str:
-    """It is slow, so one run of each case tries it; in full for the first case of a worker."""
-    if trial.has_failed:
-        return "none" if trial.fails_before_teardown else "all"
-    return "none" if len(trial.endings[0]) != 1 else "all" if first else "native"

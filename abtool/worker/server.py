@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import gc
 import importlib.util
@@ -88,9 +89,10 @@ class Server:
                 os.execve(
                     sys.executable, [sys.executable, "-m", "abtool.worker", job], self.environment
                 )
-            start = time.monotonic()
+            start, teardown = time.monotonic(), request.get("teardown", "none")
+            if teardown != "all":
+                atexit._clear()  # those of the imports, which for torch cost more than the fork
             status = tasks.perform({**request, "channel": channel}, folder)
-            teardown = request.get("teardown", "none")
             if request["task"] == "case" and time.monotonic() - start > SLOW_CASE_SECONDS:
                 teardown = "native" if teardown == "none" else teardown
             leave_fork(status, teardown)
