@@ -1,6 +1,6 @@
 """abtool's own speed. Run it alone on a quiet machine: python benchmarks/overheads.py
 
-Every figure is the median of five runs with a warm cache, unless its line says otherwise.
+Every figure is the median of five runs with a warm cache; the last is one run.
 """
 
 import argparse
@@ -86,14 +86,11 @@ def one_pass_over_torch_cases(folder, torch, count):
             f"import os, time, torch\nassert torch.ones({number}).sum() == {number}\n{line}\n"
         )
         cases += ["--case", folder / f"c{number}.py"]
-    start, whole, _ = run(ABTOOL, "compare", torch, torch, *cases)
+    start = run(ABTOOL, "compare", torch, torch, *cases, "--budget=40")[0]
     times = [float(row.split()[1]) for row in log.read_text().splitlines()]
     say(
-        f"{count} torch cases: start and one pass on both sides (one run)",
+        f"{count} torch cases: from the start through one pass on both sides",
         times[2 * count - 1] - start,
-    )
-    say(
-        f"{count} torch cases: all {len(times) // 2 // count} passes on both sides (one run)", whole
     )
 
 
