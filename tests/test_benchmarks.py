@@ -209,7 +209,6 @@ def test_failures_that_say_nothing_of_b(tmp_path):
         "--bench",
         *write(tmp_path, {"bench.py": source}),
         "--threshold=500%",
-        "--budget=8",
     ]
     run = compare(*A_AND_B, *arguments, env={"PYTHONPATH": str(tmp_path / "site")})
     assert (run.status, run.verdicts) == (

@@ -49,7 +49,7 @@ def endings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("endings")
     write(folder, {"abtool.toml": "[run]\nmemory_mb = 200\n"})
     files = {f"{name}.py": on_b(statement) for name, (statement, *_) in ENDINGS.items()}
-    return run_cases(folder, files, "--timeout", "1.5")
+    return run_cases(folder, files, "--timeout", "2.5")
 
 
 @pytest.mark.parametrize("name", ENDINGS)
@@ -397,3 +397,14 @@ def test_descendants_in_a_session_of_their_own_are_ended(tmp_path):
 )
 def test_checks_that_would_never_run_are_refused(tmp_path, source, words):
     run_cases(tmp_path, {"c.py": f"import abtool\n{source}"}).refused(2, words)
+
+
+def test_first_runs_that_fail_on_both_sides_do_not_hide_a_regression(tmp_path):
+    script = f"""
+        import os
+        assert os.environ["SIDE"] == "a"
+        with open("{tmp_path}/runs", "a") as runs:
+            runs.write("x")
+            assert runs.tell() > 2
+    """
+    assert run_cases(tmp_path, {"c.py": script}).verdicts == {"c": "regressed"}

@@ -16,7 +16,7 @@ from abtool.stats import failures
 from abtool.stats.failures import Round
 
 RUNS, SECONDS = 20, 1.0
-"""A case that has passed this often on each side, or for this long, is passing."""
+"""A case that ends alike this often on both sides, or for this long, is passing or failing."""
 LEAST_ROUNDS = 4
 """Those runs are spread over at least this many rounds, and over more where rounds are cheap."""
 CHEAP_START_SECONDS = 0.2
@@ -83,7 +83,7 @@ class CaseRunner:
             fresh_is_cheap = start_seconds < max(
                 CHEAP_START_SECONDS, (time.monotonic() - start) / 4
             )
-            if fresh_is_cheap and not any(trial.unsteady for trial in group):
+            if fresh_is_cheap and not any(_wants_many_runs(trial) for trial in group):
                 break
         for trial, tally in zip(group, tallies, strict=True):
             if tally.runs:
@@ -138,9 +138,9 @@ class CaseRunner:
             return
         verdict, final = failures.judge(trial.rounds, unsteady)
         stopped = self.limits.out_of_time or trial.seconds > LONGEST_SECONDS
-        if verdict == "passing":
+        if verdict in ("passing", "failing"):
             if stopped or trial.runs >= RUNS or trial.seconds >= SECONDS:
-                trial.verdict = "flaky" if trial.doubtful else verdict
+                trial.verdict = "flaky" if trial.doubtful and verdict == "passing" else verdict
         elif final:
             trial.verdict = verdict
         elif stopped and not trial.splits_cleanly:
@@ -189,3 +189,7 @@ class CaseRunner:
             trial.confirmed.add(side)
         trial.endings[side].append(ended)
         return int(ended.failed)
+
+
+def _wants_many_runs(trial: Trial) -> bool:
+    return not trial.verdict and (trial.unsteady or all(map(trial.failures, (0, 1))))
