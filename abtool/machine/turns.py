@@ -1,0 +1,88 @@
+"""Runs on one machine take turns: many may build at once, and one measures alone."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from abtool.machine import commons
+from abtool.progress import Progress
+
+
+def shared(progress: Progress) -> AbstractContextManager[None]:
+    """For builds and cases. Leave it before entering `alone`."""
+    return _turn(fcntl.LOCK_SH, "Waiting for another abtool to finish measuring", progress)
+
+
+def alone(progress: Progress) -> AbstractContextManager[None]:
+    """For measuring."""
+    return _turn(fcntl.LOCK_EX, "Waiting for another abtool to leave the machine quiet", progress)
+
+
+@contextmanager
+def tuning(progress: Progress, *, wait: bool) -> Iterator[bool]:
+    """For changing CPU settings. False if they are another run's, or if there is no lock."""
+    with _opened("tuning.lock") as lock:
+        if lock is None:
+            yield False
+        elif _take(lock, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            yield True
+        elif not wait or _is_inside_holder(lock):
+            yield False
+        else:
+            with progress.task("Waiting for another abtool to restore the CPU settings"):
+                taken = _take(lock, fcntl.LOCK_EX)
+            yield taken
+
+
+@contextmanager
+def _turn(mode: int, title: str, progress: Progress) -> Iterator[None]:
+    with _opened("turn.lock") as turn:
+        # flock lets new sharers overtake a waiting measurer, so whoever waits blocks the gate.
+        with _opened("gate.lock") as gate, ExitStack() as waiting:
+            shown = False
+            for lock, how in ((gate, fcntl.LOCK_EX), (turn, mode)):
+                if turn is None or lock is None or _take(lock, how | fcntl.LOCK_NB):
+                    continue
+                if not shown:
+                    if _is_inside_holder(turn):
+                        break
+                    waiting.enter_context(progress.task(title))
+                    shown = True
+                _take(lock, how)
+        yield
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[int | None]:
+    with ExitStack() as stack:
+        lock = None
+        with suppress(OSError):
+            lock = commons.open_lock(name)
+            stack.callback(os.close, lock)
+        yield lock
+
+
+def _take(lock: int, how: int) -> bool:
+    try:
+        fcntl.flock(lock, how)
+    except OSError:
+        return False
+    return True
+
+
+def _is_inside_holder(lock: int) -> bool:
+    """This process or an ancestor holds the lock, so that waiting for it would never end."""
+    import psutil
+
+    with suppress(OSError, psutil.Error):
+        family = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
+        # By inode alone: on btrfs and overlayfs, stat gives another device than this table.
+        inode = f":{os.fstat(lock).st_ino}"
+        for line in Path("/proc/locks").read_text().splitlines():
+            match line.split():
+                case [_, "FLOCK", _, _, pid, file, *_] if file.endswith(inode):
+                    if int(pid) in family:
+                        return True
+    return False
