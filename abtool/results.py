@@ -57,12 +57,15 @@ class Case(Struct, kw_only=True):
 class BenchmarkSide(Struct, kw_only=True):
     seconds: float | None = None
     samples: list[float] = []
-    """Seconds per call in each pair of processes, in the same order on both sides."""
+    """Seconds per call in each round, in the same order on both sides."""
+    forks: list[list[float]] = []
+    """For each round, the figures of its processes, of which the sample is the mean."""
     failure: Ending | None = None
 
 
 class Benchmark(Struct, kw_only=True):
     name: str
+    suite: str = ""
     verdict: BenchmarkVerdict
     ratio: float | None = None
     interval: tuple[float, float] | None = None
@@ -72,6 +75,25 @@ class Benchmark(Struct, kw_only=True):
     @property
     def regressed(self) -> bool:
         return self.verdict == "slower" or (bool(self.b.failure) and not self.a.failure)
+
+
+class Suite(Struct, kw_only=True):
+    """The geometric mean of those of its benchmarks that have a ratio."""
+
+    name: str
+    benchmarks: int
+    ratio: float
+    interval: tuple[float, float] | None
+
+
+class Machine(Struct, kw_only=True):
+    """How it was set up for the benchmarks."""
+
+    cpus: list[int]
+    pinned: bool
+    priority_raised: bool
+    knobs: dict[str, str]
+    """Each is `set`, `already`, `absent` or `refused`."""
 
 
 class Library(Struct, kw_only=True):
@@ -114,6 +136,8 @@ class Result(Struct, kw_only=True):
     threshold: float
     cases: list[Case] = []
     benchmarks: list[Benchmark] = []
+    suites: list[Suite] = []
+    machine: Machine | None = None
     not_exercised: dict[str, str] = {}
     """Benchmarks that cannot run here, with the reason. Such cases are `skipped` in `cases`."""
     culprits: list[Any] = []

@@ -8,9 +8,10 @@ from fixtures.running import unavailable
 
 @pytest.fixture(scope="session", autouse=True)
 def environment(tmp_path_factory):
-    """One cache for the whole run, and none of the user's git settings."""
+    """One cache for the whole run, and none of the user's git or CPU settings."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ABTOOL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ABTOOL_MACHINE_ROOT", str(tmp_path_factory.mktemp("machine")))
         patch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):

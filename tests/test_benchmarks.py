@@ -1,26 +1,6 @@
-import itertools
-import os
-
 import pytest
 from fixtures.running import A_AND_B, compare, write
-
-PRELUDE = """
-import ctypes, itertools, os, threading, time, unittest
-import abtool
-
-B = os.environ["SIDE"] == "b"
-
-def spin(seconds):
-    end = time.thread_time() + seconds
-    while time.thread_time() < end:
-        pass
-"""
-
-
-def run_benchmarks(folder, source, *args):
-    (path,) = write(folder, {"bench.py": source})
-    path.write_text(PRELUDE + path.read_text())
-    return compare(*A_AND_B, "--bench", path, *args)
+from fixtures.timed import run_benchmarks
 
 
 def test_ratios_verdicts_and_names(tmp_path):
@@ -40,58 +20,6 @@ def test_ratios_verdicts_and_names(tmp_path):
         assert row["interval"][0] < row["ratio"] < row["interval"][1]
         assert row["a"]["seconds"] == pytest.approx(0.001, rel=0.2)
         assert len(row["a"]["samples"]) == len(row["b"]["samples"]) >= 3
-
-
-def test_sides_take_turns_in_fresh_pinned_pairs_with_the_idle_one_stopped(tmp_path):
-    source = f"""
-        import random
-
-        @abtool.bench
-        def logged():
-            side = os.environ["SIDE"]
-            open("{tmp_path}/" + side, "w").write(str(os.getpid()))
-            log = os.open("{tmp_path}/log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-            seeded = random.random()
-
-            def call():
-                try:
-                    other = open("{tmp_path}/" + "ba"[B]).read()
-                    state = open(f"/proc/{{other}}/stat").read().split()[2]
-                except OSError:
-                    state = "T"
-                (cpu,) = os.sched_getaffinity(0)
-                os.write(log, f"{{side}} {{os.getppid()}} {{cpu}} {{state}} {{seeded}}\\n".encode())
-                spin(0.001 + 0.001 * B)
-            return call
-    """
-    pairs = len(run_benchmarks(tmp_path, source).benchmarks["logged"]["a"]["samples"])
-    calls = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
-    sides, workers, cpus, states, seeds = zip(*calls, strict=True)
-    assert len(set(workers)) == 2 * pairs
-    assert (len(set(cpus)), set(states)) == (1, {"T"})
-    assert len(set(seeds)) == pairs
-    assert len(list(itertools.groupby(sides))) > 8 * pairs
-
-
-def test_costs_that_a_median_or_a_cpu_clock_would_hide(tmp_path):
-    source = """
-        @abtool.bench
-        def stalls():
-            calls = itertools.count(1)
-            return lambda: time.sleep(0.05) if B and next(calls) % 50 == 0 else spin(0.001)
-
-        @abtool.bench
-        def busy_thread():
-            import hashlib
-            if B:
-                burn = lambda: hashlib.pbkdf2_hmac("sha256", b"", b"", 10**9)
-                threading.Thread(target=burn, daemon=True).start()
-            return lambda: spin(0.005)
-    """
-    assert run_benchmarks(tmp_path, source).verdicts == {
-        "stalls": "slower",
-        "busy_thread": "slower",
-    }
 
 
 def test_failures_count_only_when_they_are_new(tmp_path):
@@ -154,23 +82,6 @@ def test_a_budget_that_runs_out_leaves_it_undecided(tmp_path):
     source = "@abtool.bench\ndef work(): return lambda: spin(0.001)"
     run = run_benchmarks(tmp_path, source, "--threshold=0.000001%", "--budget=2")
     assert (run.status, run.verdicts) == (0, {"work": "undecided"})
-
-
-def test_each_thread_count_gets_its_cpus(tmp_path):
-    source = """
-        @abtool.bench(n=1)
-        def threads(n):
-            cpus = len(os.sched_getaffinity(0))
-            assert os.environ["OMP_NUM_THREADS"] == str(cpus)
-            return lambda: spin(0.001 * cpus)
-    """
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("one CPU")
-    rows = run_benchmarks(tmp_path, source, "--threads=1,2", "--threshold=50%").benchmarks
-    assert {name: round(row["a"]["seconds"] * 1000) for name, row in rows.items()} == {
-        "threads[n=1,threads=1]": 1,
-        "threads[n=1,threads=2]": 2,
-    }
 
 
 @pytest.mark.parametrize(
@@ -250,3 +161,32 @@ def test_queued_work_is_timed_to_its_end(tmp_path):
     """
     row = run_benchmarks(tmp_path, source, "-C", tmp_path).benchmarks["queues"]
     assert (row["verdict"], row["ratio"]) == ("slower", pytest.approx(2, rel=0.2))
+
+
+def test_a_crash_later_than_a_short_pair_reaches_is_still_a_regression(tmp_path):
+    source = """
+        @abtool.bench
+        def late():
+            calls = itertools.count()
+            return lambda: os.abort() if B and next(calls) == 70 else spin(0.002)
+    """
+    run = run_benchmarks(tmp_path, source)
+    assert (run.status, run.verdicts) == (1, {"late": "failed"})
+
+
+def test_each_file_is_a_suite_with_a_geometric_mean(tmp_path):
+    source = """
+        @abtool.bench(factor=[2, 8])
+        def work(factor): return lambda: spin(0.0002 * (factor if B else 1))
+
+        @abtool.bench
+        def broken(): return 5
+    """
+    (lone,) = write(tmp_path, {"lone.py": "def make(): return list"})
+    run = run_benchmarks(tmp_path, source, "--bench", lone, "--threshold=20%")
+    suite, single = run.result["suites"]
+    assert (suite["name"], suite["benchmarks"], single["name"]) == ("bench", 2, "lone")
+    assert suite["ratio"] == pytest.approx(4, rel=0.05)
+    assert suite["interval"][0] < suite["ratio"] < suite["interval"][1]
+    assert f"| `bench` | 2 | {1 / suite['ratio']:.3f}x |" in run.out
+    assert "| `lone` | 1 |" not in run.out

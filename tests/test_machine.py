@@ -184,8 +184,6 @@ def test_the_choice_is_inside_the_cpuset_and_online(root, cpuset):
     cpuset([1, 2, 9, 11, 6, 7, 15])
     assert topology.cores() == 3
     assert topology.choose(3) == [1, 2, 11]
-    assert topology.spare([1, 15]) == [2, 11]
-    assert topology.spare([1, 2, 3, 7]) == []
 
 
 @pytest.mark.parametrize("by_capacity", [False, True])
@@ -206,7 +204,7 @@ def test_one_last_level_cache_where_it_fits(root, cpuset):
 
 def test_without_topology_each_cpu_is_a_core(cpuset):
     cpuset([0, 1, 5])
-    assert (topology.choose(2), topology.cores(), topology.spare([5])) == ([1, 5], 3, [0, 1])
+    assert (topology.choose(2), topology.cores()) == ([1, 5], 3)
 
 
 def test_intel_is_set_for_the_chosen_cpus_and_restored(root, kernel):

@@ -6,7 +6,9 @@ from abtool.recipe import files, load
 
 
 def find(folder, choice=None, torch=False):
-    return load.find(choice, folder, folder, lambda package: torch and package == "torch")
+    return load.read(
+        load.locate(choice, folder, folder), lambda package: torch and package == "torch"
+    )
 
 
 @pytest.mark.parametrize(

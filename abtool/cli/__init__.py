@@ -10,7 +10,8 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from abtool.cli import compare, demo, init, report
+from abtool.cli import compare, demo, doctor, init, report
+from abtool.cli.bars import Bars
 from abtool.errors import AbtoolError, without_passwords
 
 INTERRUPTED = 130
@@ -26,6 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
     try:
+        from abtool.machine import knobs
+
+        knobs.recover(Bars())
         return int(args.run(args))
     except KeyboardInterrupt:
         print("abtool: interrupted", file=sys.stderr)
@@ -55,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_folder(parser, Path())
-    for module in (compare, report, demo, init):
+    for module in (compare, report, doctor, demo, init):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False

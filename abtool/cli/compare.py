@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 
 from abtool.cli import output
 
@@ -155,7 +154,9 @@ def _seconds(text: str) -> float:
 
 
 def _threads(text: str) -> list[int]:
-    words = text.replace("all", str(len(os.sched_getaffinity(0)))).replace(" ", "").split(",")
+    from abtool.machine import topology
+
+    words = text.replace("all", str(topology.cores())).replace(" ", "").split(",")
     if not all(word.isdecimal() and int(word) for word in words):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of thread counts, such as 1,all")
     return list(dict.fromkeys(map(int, words)))

@@ -15,11 +15,11 @@ import psutil
 
 from abtool import results
 from abtool.errors import UsageError
-from abtool.machine import cpu
+from abtool.machine import cpu, knobs, priority, topology, turns
 from abtool.measure import collect
 from abtool.measure.benchmarks import BenchmarkRunner
 from abtool.measure.cases import CaseRunner
-from abtool.measure.collect import Wanted
+from abtool.measure.collect import Item, Wanted
 from abtool.measure.limits import Limits
 from abtool.measure.workers import Workers
 from abtool.progress import Progress
@@ -56,9 +56,37 @@ def compare(
         raise UsageError(
             f"--threads {max(options.threads)}: only {len(cpu.allowed())} CPUs are available"
         )
-    plan = Plan(options, progress)
-    wanted = _wanted(options, plan)
+    with ExitStack() as stack:
+        building = stack.enter_context(ExitStack())
+        building.enter_context(turns.shared(progress))
+        plan = Plan(options, progress)
+        wanted = _wanted(options, plan)
+        a, b = _variants(options, plan, wanted)
+        result = _begin(options, plan, a, b, command)
+        workers = stack.enter_context(_workers((a, b), wanted, plan, options.timeout))
+        cases, benchmarks = _items(options, plan, wanted, workers)
+        start, budget = time.monotonic(), options.budget or math.inf
+        if cases:
+            with progress.task(f"Running {_count(cases, 'case')}") as advance:
+                limits = Limits(options.timeout, start + (budget / 2 if benchmarks else budget))
+                result.cases = CaseRunner(workers, limits, result.errors).run(cases, advance)
+        budget -= time.monotonic() - start
+        building.close()
+        if benchmarks:
+            _time(benchmarks, options, budget, workers, result, progress)
+    if plan.shop.runtime.image:
+        result.errors += _unmounted(result)
+    ran = any(c.verdict != "skipped" for c in result.cases) or any(
+        r.ratio or r.regressed for r in result.benchmarks
+    )
+    if not ran:
+        result.errors.append(
+            "Nothing was exercised: no case ran, and no benchmark was timed on both sides."
+        )
+    return results.publishable(result)
 
+
+def _variants(options: Options, plan: Plan, wanted: Sequence[Wanted]) -> list[Variant]:
     def preflight(stand_in: Variant, coming: Collection[str]) -> None:
         with staged(stand_in, plan.shop) as stage:
             collect.refuse_absent_imports(stage, wanted, coming)
@@ -68,7 +96,10 @@ def compare(
         *map(Path, (*plan.recipe.cases, *plan.recipe.benches)),
         *options.outputs,
     ]
-    a, b = plan.variants(own_files, preflight)
+    return plan.variants(own_files, preflight)
+
+
+def _begin(options: Options, plan: Plan, a: Variant, b: Variant, command: str) -> results.Result:
     result = results.Result(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         command=command,
@@ -84,18 +115,7 @@ def compare(
         result.notes.append("Both sides are the same variant: nothing that goes into them differs.")
     elif a.graft and b.graft and a.graft["sha256"] == b.graft["sha256"] and not a.graft["needed"]:
         result.notes.append("Both sides have the same library, byte for byte.")
-    with _workers((a, b), wanted, plan, options.timeout) as workers:
-        _measure(options, wanted, workers, result, progress)
-    if plan.shop.runtime.image:
-        result.errors += _unmounted(result)
-    ran = any(c.verdict != "skipped" for c in result.cases) or any(
-        r.ratio or r.regressed for r in result.benchmarks
-    )
-    if not ran:
-        result.errors.append(
-            "Nothing was exercised: no case ran, and no benchmark was timed on both sides."
-        )
-    return results.publishable(result)
+    return result
 
 
 def _wanted(options: Options, plan: Plan) -> list[Wanted]:
@@ -108,6 +128,8 @@ def _wanted(options: Options, plan: Plan) -> list[Wanted]:
         for kind, names in (("case", cases), ("bench", benches))
         for path in dict.fromkeys(Path(os.path.abspath(plan.path(name))) for name in names)
     ]
+    if plan.recipe.commands and plan.recipe_file and not own:
+        wanted.append(Wanted(files.UserFile(plan.recipe_file, "command", ()), "bench"))
     if not wanted:
         raise UsageError(
             "there is nothing to run. Pass --case or --bench, or list them in an "
@@ -143,14 +165,12 @@ def _workers(
         yield stack.enter_context(closing(Workers(stages, memory, timeout)))
 
 
-def _measure(
-    options: Options,
-    wanted: Sequence[Wanted],
-    workers: Workers,
-    result: results.Result,
-    progress: Progress,
-) -> None:
-    found = collect.collect(wanted, workers, options.timeout)
+def _items(
+    options: Options, plan: Plan, wanted: Sequence[Wanted], workers: Workers
+) -> tuple[list[Item], list[Item]]:
+    """The cases and the benchmarks to run."""
+    threads = options.threads[0] if all(w.kind == "bench" for w in wanted) else None
+    found = collect.collect(wanted, plan.recipe.commands, workers, options.timeout, threads)
     for file, kind in found.empty:
         # A recipe's pattern may also match helper modules, and files of the other kind.
         named = options.cases or options.benches
@@ -162,17 +182,33 @@ def _measure(
     if not cases and not benchmarks:
         names = ", ".join(item.name for item in [*found.cases, *found.benchmarks][:10])
         raise UsageError(f"--only {' '.join(options.only)} matches nothing. Some names: {names}")
-    start, budget = time.monotonic(), options.budget or math.inf
-    if cases:
-        with progress.task(f"Running {_count(cases, 'case')}") as advance:
-            deadline = start + (budget / 2 if benchmarks else budget)
-            result.cases = CaseRunner(
-                workers, Limits(options.timeout, deadline), result.errors
-            ).run(cases, advance)
-    if benchmarks:
-        with progress.task(f"Measuring {_count(benchmarks, 'benchmark')}") as advance:
-            runner = BenchmarkRunner(workers, Limits(options.timeout, start + budget), result)
-            runner.run(benchmarks, options.threads, advance)
+    return cases, benchmarks
+
+
+def _time(
+    benchmarks: Sequence[Item],
+    options: Options,
+    budget: float,
+    workers: Workers,
+    result: results.Result,
+    progress: Progress,
+) -> None:
+    cpus = {count: topology.choose(count) for count in options.threads}
+    used = sorted({number for chosen in cpus.values() for number in chosen})
+    with (
+        turns.alone(progress),
+        knobs.stabilised(used, progress) as found,
+        priority.raised() as urgent,
+        progress.task(f"Measuring {_count(benchmarks, 'benchmark')}") as advance,
+    ):
+        limits = Limits(options.timeout, time.monotonic() + budget)
+        runner = BenchmarkRunner(workers, limits, result, cpus)
+        runner.run(benchmarks, advance)
+        workers.close()
+    states = {knob.name: str(knob.state) for knob in found}
+    result.machine = results.Machine(
+        cpus=used, pinned=runner.pinned, priority_raised=urgent, knobs=states
+    )
 
 
 def _unmounted(result: results.Result) -> list[str]:

@@ -23,8 +23,3 @@ def flags() -> frozenset[str]:
 
 def allowed() -> list[int]:
     return sorted(os.sched_getaffinity(0))
-
-
-def choose(count: int) -> list[int]:
-    """The last of the allowed CPUs, because the first takes most interrupts."""
-    return allowed()[-count:]

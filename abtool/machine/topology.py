@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -36,11 +36,6 @@ def choose(count: int) -> list[int]:
 def cores() -> int:
     """The physical cores allowed in the NUMA node that has the most."""
     return max(map(len, _grouped(_ranked(), lambda core: core.node)))
-
-
-def spare(cpus: Iterable[int]) -> list[int]:
-    """The allowed CPUs that share no core with these."""
-    return sorted(_allowed().difference(*map(_siblings, cpus)))
 
 
 def _merit(group: list[_Core]) -> tuple[int, bool, bool]:

@@ -1,26 +1,28 @@
-"""Running the benchmarks, a fresh pair of processes each round, until each is decided."""
+"""Running the benchmarks, with fresh interpreters each round, until each is decided."""
 
 import itertools
 import math
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from abtool import results
 from abtool.errors import GraftError
-from abtool.machine import cpu
-from abtool.measure import pair
 from abtool.measure.collect import Item
 from abtool.measure.limits import Limits
-from abtool.measure.pair import Runner
+from abtool.measure.runner import Runner
 from abtool.measure.series import Series
 from abtool.measure.workers import Setup, WorkerLostError, Workers, by_setup
 from abtool.progress import Advance
+from abtool.stats import ratios
 
-DEFAULT_SECONDS = 60.0
-DEFAULT_ROUNDS = 20
-"""With no budget, measuring stops once it has had both this many rounds and DEFAULT_SECONDS."""
+DEFAULT_SECONDS, DEFAULT_ROUNDS = 60.0, 20
+"""With no budget, measuring stops once it has had both."""
+DEFAULT_SECONDS_EACH = 900.0
+"""A benchmark that has cost this much gets no more rounds than a difference needs."""
+MEASURING_SHARE = 2.0
+"""A round forks further pairs until it has measured this many times as long as it took to start."""
 
 
 @dataclass
@@ -30,66 +32,92 @@ class BenchmarkRunner:
     workers: Workers
     limits: Limits
     result: results.Result
+    cpus: dict[int, list[int]]
+    """For each thread count."""
+    pinned: bool = True
+    _comparisons: int = 0
 
-    def run(self, items: Sequence[Item], threads: Sequence[int], advance: Advance) -> None:
-        everything = [Series(item, count, len(threads) > 1) for item in items for count in threads]
+    def run(self, items: Sequence[Item], advance: Advance) -> None:
+        everything = [Series(item, n, len(self.cpus) > 1) for item in items for n in self.cpus]
         self.result.benchmarks = [series.row for series in everything]
         for series in everything:
             if reason := series.item.why_not_here:
                 self._leave_out(series, reason)
-        comparisons, start = len(self.result.benchmarks), time.monotonic()
+        self._comparisons, start = len(self.result.benchmarks), time.monotonic()
+
+        def show() -> None:
+            left = sum(series.open for series in everything) * max(DEFAULT_ROUNDS - rounds, 1)
+            advance(DEFAULT_ROUNDS * len(everything) - left, DEFAULT_ROUNDS * len(everything))
+
         for rounds in itertools.count():
-            undecided = [series for series in everything if series.open]
-            spent = rounds >= DEFAULT_ROUNDS and time.monotonic() - start > DEFAULT_SECONDS
-            if (
-                not undecided
-                or self.limits.out_of_time
-                or (spent and math.isinf(self.limits.deadline))
-            ):
+            undecided = [s for s in everything if self._gets_a_round(s, rounds, start)]
+            if not undecided:
                 break
-            for setup, group in _groups(undecided, threads):
-                for _ in self._round(setup, group, comparisons):
-                    done = sum(
-                        min(rounds, DEFAULT_ROUNDS - 1) if s.open else DEFAULT_ROUNDS
-                        for s in everything
-                    )
-                    advance(done, DEFAULT_ROUNDS * len(everything))
+            for setup, group in _groups(undecided):
+                self._round(setup, group, show)
         self.result.notes += filter(None, (series.close() for series in everything))
+        self.result.suites = _suites(self.result.benchmarks)
         if untimed := sum(r.verdict == "undecided" and not r.ratio for r in self.result.benchmarks):
             self.result.notes.append(
                 f"The budget ran out before {untimed} of the benchmarks had been timed."
             )
 
-    def _round(self, setup: Setup, group: Sequence[Series], comparisons: int) -> Iterator[None]:
-        """Yields after each pair."""
+    def _gets_a_round(self, series: Series, rounds: int, start: float) -> bool:
+        if not series.open or math.isfinite(self.limits.deadline):
+            return series.open and not self.limits.out_of_time
+        if series.seconds > DEFAULT_SECONDS_EACH:
+            return rounds < ratios.rounds_to_flag(self._comparisons)
+        return rounds < DEFAULT_ROUNDS or time.monotonic() - start < DEFAULT_SECONDS
+
+    def _round(self, setup: Setup, group: Sequence[Series], show: Callable[[], None]) -> None:
+        """One pair for each, and then more for those that need them most."""
+        if self.limits.out_of_time:
+            return
+        self.workers.renew(setup)
+        question = (self._comparisons, self.result.threshold)
+        spent = dict.fromkeys(group, 0.0)
         for series in group:
-            if self.limits.out_of_time:
-                return
-            if series is group[0]:
-                self.workers.renew(setup)
-            try:
-                runners = self._pair(series)
-            except (GraftError, WorkerLostError) as error:
-                self._leave_out(series, "It could not be run: see the errors.")
-                self.result.errors.append(f"{series.row.name}: {error}")
-                self.workers.restart()
-                continue
+            if not series.is_calibrated:
+                self._pair(series)
+                if series.imports_itself or not series.open:
+                    continue
+            spent[series] = self._pair(series)
+            show()
+        allowance = MEASURING_SHARE * self.workers.start_seconds
+        needs = {series: series.need(*question) for series in group}
+        while sum(spent.values()) < allowance and not self.limits.out_of_time:
+            # One that may never be decided must not starve the others.
+            series = max(group, key=lambda s: (needs[s] > 1, spent[s] < allowance / 4, needs[s]))
+            if needs[series] <= 1:
+                break
+            spent[series] += self._pair(series)
+            needs[series] = series.need(*question)
+        for series in group:
+            if series.open:
+                series.end_round(*question)
+
+    def _pair(self, series: Series) -> float:
+        """Returns the seconds that it took."""
+        if self.limits.out_of_time:
+            return 0.0
+        start, timeout = time.monotonic(), self.limits.timeout
+        if series.hangs:
+            timeout = self.limits.timeout_after_a_hang(series.longest)
+        runners = [Runner(self.workers[side], timeout) for side in (0, 1)]
+        how = {"cpus": self.cpus[series.threads], "seed": random.getrandbits(32)}
+        try:
+            series.run_pair(runners, series.item.request | how)
+        except (GraftError, WorkerLostError) as error:
+            self._leave_out(series, "It could not be run: see the errors.")
+            self.result.errors.append(f"{series.row.name}: {error}")
+            self.workers.restart()
+        else:
             if skipped := [r.ended for r in runners if r.ended and r.ended.outcome == "skipped"]:
                 self._leave_out(series, skipped[0].detail or "It skipped itself.")
-            else:
-                series.add(runners, comparisons, self.result.threshold)
-            yield
-
-    def _pair(self, series: Series) -> list[Runner]:
-        timeout = (
-            self.limits.timeout_after_a_hang(series.longest)
-            if series.hangs
-            else self.limits.timeout
-        )
-        runners = [Runner(self.workers[side], timeout) for side in (0, 1)]
-        how = {"cpus": cpu.choose(series.threads), "seed": random.getrandbits(32)}
-        pair.measure(runners, series.item.request | how)
-        return runners
+        self.pinned &= all(runner.pinned for runner in runners)
+        took = time.monotonic() - start
+        series.seconds += took
+        return took
 
     def _leave_out(self, series: Series, reason: str) -> None:
         series.open = False
@@ -97,13 +125,22 @@ class BenchmarkRunner:
         self.result.not_exercised[series.row.name] = reason
 
 
-def _groups(
-    undecided: Sequence[Series], threads: Sequence[int]
-) -> Iterator[tuple[Setup, list[Series]]]:
-    for count in threads:
+def _groups(undecided: Sequence[Series]) -> Iterator[tuple[Setup, list[Series]]]:
+    for count in dict.fromkeys(series.threads for series in undecided):
         members = [series for series in undecided if series.threads == count]
         alone = [series for series in members if series.imports_itself]
         for setup, group in by_setup(s for s in members if not s.imports_itself).items():
             yield setup._replace(threads=count), group
         if alone:
             yield Setup(threads=count), alone
+
+
+def _suites(rows: Sequence[results.Benchmark]) -> list[results.Suite]:
+    members: dict[str, list[ratios.Estimate]] = {}
+    for row in rows:
+        if row.ratio:
+            members.setdefault(row.suite, []).append(ratios.Estimate(row.ratio, row.interval))
+    return [
+        results.Suite(name=name, benchmarks=len(found), **ratios.geometric_mean(found)._asdict())
+        for name, found in members.items()
+    ]

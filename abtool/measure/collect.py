@@ -1,7 +1,7 @@
 """Finding out which cases and benchmarks the user's files hold, and what each side is."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -21,10 +21,17 @@ class Item:
     file: UserFile
     lacks: tuple[str, ...] = ()
     """The CPU features that it needs and this machine has not."""
+    command: str | None = None
+    """Its `file` is then the recipe."""
 
     @property
     def request(self) -> Message:
-        return {"path": str(self.file.path), "style": self.file.style, "name": self.name}
+        where = {"path": str(self.file.path), "style": self.file.style}
+        return {**where, "name": self.name, "command": self.command}
+
+    @property
+    def suite(self) -> str:
+        return "commands" if self.command else self.file.path.stem
 
     @property
     def why_not_here(self) -> str | None:
@@ -60,16 +67,28 @@ def refuse_absent_imports(stage: Stage, wanted: Sequence[Wanted], coming: Collec
             )
 
 
-def collect(wanted: Sequence[Wanted], workers: Workers, timeout: float) -> Collected:
-    """Also notes in each side what it reports of itself."""
+def collect(
+    wanted: Sequence[Wanted],
+    commands: Mapping[str, str],
+    workers: Workers,
+    timeout: float,
+    threads: int | None,
+) -> Collected:
+    """Also notes in each side what it reports of itself.
+
+    `threads` is what the first round will ask for, which can then use the same workers.
+    """
     found: dict[Wanted, list[Item]] = {
         w: [Item(w.file.path.stem, w.file)] for w in wanted if w.file.style == "script"
     }
+    for w in wanted:
+        if w.file.style == "command":
+            found[w] = [Item(name, w.file, command=text) for name, text in commands.items()]
     groups = by_setup((w for w in wanted if w not in found), collect_tests=False)
     first, *_ = groups or by_setup(wanted, collect_tests=False)
-    _describe(workers, first, timeout)
+    _describe(workers, first._replace(threads=threads), timeout)
     for setup, group in groups.items():
-        workers.prepare(setup)
+        workers.prepare(setup._replace(threads=threads))
         found |= {member: _declared(member, workers, timeout) for member in group}
     cases, benchmarks = (
         [item for w in wanted if w.kind == kind for item in found[w]] for kind in ("case", "bench")

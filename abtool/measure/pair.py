@@ -1,116 +1,75 @@
-"""One pair of fresh processes, taking turns at one benchmark."""
+"""One pair of processes, taking turns at one benchmark."""
 
 import math
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
-from abtool.errors import GraftError
-from abtool.measure.workers import Message, Worker, ending
-from abtool.results import Ending
+from abtool.measure.pace import ALIKE, LONGEST_SECONDS, Pace
+from abtool.measure.runner import EndedError, Runner
+from abtool.measure.workers import Message
+from abtool.stats.steadiness import total
 
-SLICE_SECONDS = 0.008
-WARM_UP_SECONDS = 0.02
-WARM_UP_SLICES = 30
-PAIR_SECONDS = 0.16
-LEAST_CALLS = 64
-"""So that a cost which comes once in fifty calls falls into every pair."""
-LONGEST_PAIR_SECONDS = 2.0
-"""No pair goes on past this for the sake of LEAST_CALLS."""
+PAIR_SECONDS = 0.02
+"""Short, because processes differ more from each other than from moment to moment."""
+FEW_SECONDS = 0.25
+"""A pair has at least two turns a side, unless one takes longer than this."""
 
 
-class _EndedError(Exception):
-    pass
+def run(
+    runners: Sequence[Runner], request: Message, first_call: bool, body: Callable[[float], None]
+) -> None:
+    """`body` gets the seconds that forking and setting up took. A side's end cuts it short."""
+    start = time.monotonic()
+    for runner in runners:
+        runner.fork(request)
+    for runner in runners:
+        runner.await_fork()
+    with suppress(EndedError):
+        for runner in runners:
+            runner.set_up(first_call)
+        body(time.monotonic() - start - sum(runner.first_call for runner in runners))
+    if any(runner.ended for runner in runners):
+        _catch_up(runners)
 
 
-@dataclass
-class Runner:
-    """One side's process."""
+def measure(
+    runners: Sequence[Runner], paces: Sequence[Pace], overhead: float, calls: int, stalls: bool
+) -> None:
+    """Leaves the slices in the runners: at least `calls` a side, if that takes only seconds.
 
-    worker: Worker
-    timeout: float
-    per_call: float = 0.0
-    seconds: float = 0.0
-    calls: int = 0
-    all_calls: int = 0
-    """Untimed ones too."""
-    longest: float = 0.0
-    """Of the steps that ended by themselves."""
-    ended: Ending | None = None
-
-    def open(self, request: Message) -> None:
-        """Set up, check what is loaded, and call until a slice is no faster than the one before."""
-        answer = self._ask({**request, "task": "bench"})
-        side = self.worker.stage.variant.side
-        if side.library and answer["loaded"] != side.library.sha256:
-            raise GraftError(
-                f"it never imported {side.host}'s package, so it does not run the grafted library"
-            )
-        self.per_call, self.all_calls = answer["seconds"], 1
-        for _ in range(WARM_UP_SLICES):
-            before = self.per_call
-            self.take_turn()
-            if self.seconds >= WARM_UP_SECONDS and self.per_call > 0.8 * before:
-                break
-        self.seconds, self.calls = 0.0, 0
-
-    def take_turn(self) -> None:
+    The number of turns is fixed beforehand. Were it to go by the clock, a stall would end the
+    pair early, and weigh more than its share.
+    """
+    slowest = max(paces).per_call
+    # A cost that comes on every nth call is seen in its true share only from a random start.
+    delay = random.randrange(calls) if stalls and 2 * slowest * calls < LONGEST_SECONDS else 0
+    for runner, pace in zip(runners, paces, strict=True):
+        runner.call([pace.warm_up + delay], place=True)
+    lengths = [pace.settle + pace.calls for pace in paces]
+    turn = sum(length * pace.per_call for length, pace in zip(lengths, paces, strict=True))
+    # A side that is far slower needs no rare cost to be found so.
+    watched = [n for n, p in zip(lengths, paces, strict=True) if p.per_call < ALIKE * min(paces)[0]]
+    seconds = min(max(PAIR_SECONDS, overhead, turn * calls / min(watched)), LONGEST_SECONDS)
+    for _ in range(max(math.ceil(seconds / turn), 2 if turn < FEW_SECONDS else 1)):
         # Lengths vary, so that no periodic cost always falls among the untimed calls.
-        calls = max(1, round(SLICE_SECONDS * random.uniform(0.75, 1.25) / max(self.per_call, 1e-8)))
-        calls = min(calls, 10 * self.all_calls)
-        settle = math.ceil(calls / 4) if calls > 1 else 0
-        self.all_calls += calls + settle
-        seconds = self._ask({"task": "slice", "calls": calls, "settle": settle})["seconds"]
-        self.per_call = seconds / calls
-        self.seconds += seconds
-        self.calls += calls
-
-    def _ask(self, request: Message) -> Message:
-        start = time.monotonic()
-        answer = self.worker.ask({**request, "timeout": self.timeout})
-        if "outcome" in answer:
-            early = (
-                {"outcome": "error", "detail": "it exited"} if answer["outcome"] == "pass" else {}
-            )
-            self.ended = ending(answer | early)
-            raise _EndedError
-        self.longest = max(self.longest, time.monotonic() - start)
-        return answer
+        stretch = random.uniform(-1, 1)
+        for runner, pace in zip(runners, paces, strict=True):
+            extra = round(stretch * max(pace.calls / 4, pace.calls > 1))
+            runner.take_turn(pace.settle, pace.calls + extra)
+        if sum(total(runner.turns[-1:]).seconds for runner in runners) > LONGEST_SECONDS:
+            break
 
 
-def measure(runners: Sequence[Runner], request: Message) -> None:
-    """Leaves the totals in the runners. Turns come in blocks of ABBA or BAAB, to cancel drift."""
-    with suppress(_EndedError):
-        for runner in random.sample(runners, 2):
-            runner.open(request)
-        while not _enough(runners):
-            first, second = random.sample(runners, 2)
-            first.take_turn()
-            second.take_turn()
-            if first.seconds + second.seconds < LONGEST_PAIR_SECONDS:
-                second.take_turn()
-                first.take_turn()
-    # When one side has ended, the other gets as far, to show whether it would have too.
-    calls = max(runner.all_calls for runner in runners)
-    for runner in runners if any(runner.ended for runner in runners) else ():
-        with suppress(_EndedError):
-            if not runner.ended and not runner.all_calls:
-                runner.open(request)
-            while (
-                not runner.ended and runner.all_calls <= calls and runner.seconds < runner.timeout
-            ):
-                runner.take_turn()
-
-
-def _enough(runners: Sequence[Runner]) -> bool:
-    spent = sum(runner.seconds for runner in runners)
-    if spent < PAIR_SECONDS:
-        return False
-    fast, slow = sorted(runner.seconds / runner.calls for runner in runners)
-    return (
-        slow > 2 * fast
-        or spent > LONGEST_PAIR_SECONDS
-        or min(r.calls for r in runners) >= LEAST_CALLS
-    )
+def _catch_up(runners: Sequence[Runner]) -> None:
+    """When one side has ended, the other gets as far, to show whether it would have too."""
+    goal = max(runner.all_calls for runner in runners) + 1
+    for runner in runners:
+        patience = time.monotonic() + runner.timeout
+        with suppress(EndedError):
+            if not runner.is_set_up:
+                runner.set_up()
+            while runner.all_calls < goal and time.monotonic() < patience:
+                step = math.ceil(PAIR_SECONDS / (runner.latest or 1))
+                runner.call([min(step, goal - runner.all_calls)])

@@ -35,6 +35,7 @@ class Setup(NamedTuple):
     preload: tuple[str, ...] = ()
     pytest: Path | None = None
     threads: int | None = None
+    """Set for benchmarks."""
 
 
 class _HasFile(Protocol):
@@ -67,7 +68,7 @@ def ending(answer: Message) -> results.Ending:
 
 
 class Worker:
-    def __init__(self, stage: Stage, setup: Setup, memory: int, patience: float) -> None:
+    def __init__(self, stage: Stage, setup: Setup, memory: int, patience: float, seed: int) -> None:
         """Returns at once, so that both sides import at the same time. `ready` waits."""
         self.stage, self._patience = stage, patience
         self._folder = Path(tempfile.mkdtemp(dir=stage.scratch))
@@ -82,11 +83,14 @@ class Worker:
             for name in (THREAD_VARIABLES if setup.threads else ())
         }
         # The environment's size shifts the stack, which is worth a few percent to some code.
-        env = {**stage.env, **threads, "ABTOOL_PADDING": "x" * random.randrange(4096)}
+        env = {**stage.env, **threads, "ABTOOL_PADDING": "x" * (seed % 4096)}
+        if setup.threads:
+            env.setdefault("PYTHONHASHSEED", str(seed))
         config = {
             "folder": str(self._folder),
             "preload": setup.preload,
             "pytest": setup.pytest and str(setup.pytest),
+            "urgent": bool(setup.threads),
             "memory": memory,
             "patience": patience,
         }
@@ -105,17 +109,21 @@ class Worker:
                     if self._poll() is not None or time.monotonic() > deadline:
                         raise self._lost() from None
         self._lines = self._socket.makefile("rb")
-        self._receive(self._patience + START_SECONDS)
+        self.receive(self._patience)
 
     def ask(self, request: Mapping[str, Any]) -> Message:
+        self.send(request)
+        return self.receive(request.get("timeout", 0))
+
+    def send(self, request: Mapping[str, Any]) -> None:
         assert self._socket
         with suppress(ConnectionError):
             self._socket.sendall(json.dumps(request).encode() + b"\n")
-        return self._receive(request.get("timeout", 0) + START_SECONDS)
 
-    def _receive(self, timeout: float) -> Message:
+    def receive(self, timeout: float) -> Message:
+        """`timeout` is the request's, which the worker itself enforces."""
         assert self._socket
-        self._socket.settimeout(timeout)
+        self._socket.settimeout(timeout + START_SECONDS)
         line = b""
         with suppress(ConnectionError, TimeoutError):
             line = self._lines.readline()
@@ -131,14 +139,20 @@ class Worker:
             f"the worker of {name} stopped. Its last output:\n{tail(self._folder / 'log')}"
         )
 
+    def dismiss(self) -> None:
+        if self._socket:
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_WR)
+
     def close(self) -> None:
         """Waits until it has gone, so that its end does not fall into the next measurement."""
         self._listener.close()
+        self.dismiss()
         if self._socket:
             with self._socket, self._lines, suppress(OSError):
-                self._socket.shutdown(socket.SHUT_WR)
                 self._socket.settimeout(2)
-                self._socket.recv(1)
+                while self._socket.recv(1 << 16):
+                    pass
 
 
 class Workers:
@@ -149,6 +163,8 @@ class Workers:
         self._patience = max(timeout, LEAST_IMPORT_SECONDS)
         self._current: list[Worker] = []
         self._setup, self._unspent = Setup(), False
+        self._seed = 0
+        """Both sides get the same, so that what it decides cancels."""
         self._broken: set[tuple[int, Setup]] = set()
         self.start_seconds = 0.0
         """What it took to start the current ones."""
@@ -162,6 +178,7 @@ class Workers:
             return
         self.close()
         self._setup, start = setup, time.monotonic()
+        self._seed = random.getrandbits(32)
         started = {side: self._start(side) for side in random.sample((0, 1), 2)}
         self._current = [started[0], started[1]]
         for side in (0, 1):
@@ -187,9 +204,11 @@ class Workers:
     def _start(self, side: int) -> Worker:
         broken = (side, self._setup) in self._broken
         setup = Setup(threads=self._setup.threads) if broken else self._setup
-        return Worker(self._stages[side], setup, self._memory, self._patience)
+        return Worker(self._stages[side], setup, self._memory, self._patience, self._seed)
 
     def close(self) -> None:
+        for worker in self._current:
+            worker.dismiss()
         for worker in self._current:
             worker.close()
         self._current, self._unspent = [], False

@@ -10,7 +10,7 @@ from typing import Literal
 
 from abtool.errors import UsageError
 
-Style = Literal["script", "declared", "pytest"]
+Style = Literal["script", "declared", "pytest", "command"]
 
 
 @dataclass(frozen=True)

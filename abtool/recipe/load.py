@@ -20,17 +20,16 @@ FILE_NAME = "abtool.toml"
 Table = dict[str, Any]
 
 
-def find(choice: str | None, folder: Path, root: Path, sides_have: Callable[[str], bool]) -> Recipe:
-    """The recipe for a command run in `folder`, inside the project at `root`.
-
-    `sides_have` tells whether a prebuilt side or host has the named package.
-    """
-    own: Path | None
+def locate(choice: str | None, folder: Path, root: Path) -> Path | None:
+    """The recipe for a command run in `folder`, inside the project at `root`."""
     if choice:
-        own = _named(choice, folder)
-    else:
-        upwards = [f / FILE_NAME for f in (folder, *folder.parents) if f.is_relative_to(root)]
-        own = next(filter(Path.exists, upwards), None) or recognise_project(root)
+        return _named(choice, folder)
+    upwards = [f / FILE_NAME for f in (folder, *folder.parents) if f.is_relative_to(root)]
+    return next(filter(Path.exists, upwards), None) or recognise_project(root)
+
+
+def read(own: Path | None, sides_have: Callable[[str], bool]) -> Recipe:
+    """`sides_have` tells whether a prebuilt side or host has the named package."""
     table = _read(own) if own else {}
     for path in built_in().values():
         known = _read(path)

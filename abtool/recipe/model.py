@@ -54,6 +54,7 @@ class Recipe(_Table, frozen=True):
     extends: str | None = None
     cases: list[str] = []
     benches: list[str] = []
+    commands: dict[str, Annotated[str, Meta(pattern=r"\S")]] = {}
     hooks: str | None = None
     packages: dict[str, list[str]] = {}
     recognise: Recognise = field(default_factory=Recognise)

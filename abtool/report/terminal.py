@@ -60,6 +60,16 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             ["Benchmark", "Verdict", "A", "B", "Speed-up (A over B)", "95% interval"],
             timed + skipped,
         )
+    if suites := wording.suites(result):
+        yield _table(
+            ["Suite", "Benchmarks", "Geometric mean speed-up", "95% interval"],
+            [
+                [s.name, str(s.benchmarks), wording.speed_up(s), wording.speed_up_interval(s)]
+                for s in suites
+            ],
+        )
+    if result.machine:
+        yield Text(printable(f"Machine: {wording.stabilisation(result.machine)}"), "dim")
     for row in result.benchmarks:
         if failure := row.b.failure or row.a.failure:
             yield Text(printable(f"{row.name}: {failure.detail}"))
@@ -68,7 +78,7 @@ def _parts(result: Result) -> Iterator[RenderableType]:
     status = result.exit_status
     yield Text.assemble(
         (f"{wording.HEADLINES[status]}. ", f"bold {_HEADLINE_COLOURS[status]}"),
-        wording.counts(result),
+        wording.counts(result) + wording.caveats(result),
     )
 
 

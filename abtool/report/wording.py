@@ -2,7 +2,7 @@
 
 import re
 
-from abtool.results import Benchmark, Case, CaseSide, Ending, Exit, Result, Side
+from abtool.results import Benchmark, Case, CaseSide, Ending, Exit, Machine, Result, Side, Suite
 
 CASE_ORDER = ("regressed", "fixed", "flaky", "failing", "skipped", "passing")
 BENCHMARK_ORDER = ("failed", "slower", "faster", "undecided", "same")
@@ -10,6 +10,12 @@ HEADLINES = {
     Exit.OK: "No regression",
     Exit.REGRESSED: "Regressed",
     Exit.UNFINISHED: "Could not finish",
+}
+_KNOB_STATES = {
+    "set": "fixed for the run",
+    "already": "already fixed",
+    "absent": "knob absent",
+    "refused": "knob refused",
 }
 
 
@@ -33,6 +39,29 @@ def counts(result: Result) -> str:
         if verdicts
     ]
     return " ".join(parts)
+
+
+def caveats(result: Result) -> str:
+    """For the verdict line: what kept the machine from being stable."""
+    if not result.machine:
+        return ""
+    turbo = {"refused": " Turbo stayed on.", "absent": " Turbo could not be controlled."}
+    unpinned = "" if result.machine.pinned else " The pinning did not hold."
+    return turbo.get(result.machine.knobs.get("turbo", ""), "") + unpinned
+
+
+def stabilisation(machine: Machine) -> str:
+    facts = [
+        f"{'pinned to' if machine.pinned else 'meant for'} CPU {', '.join(map(str, machine.cpus))}",
+        f"priority {'raised' if machine.priority_raised else 'as given'}",
+        *(f"{name} {_KNOB_STATES.get(state, state)}" for name, state in machine.knobs.items()),
+    ]
+    return "; ".join(facts)
+
+
+def suites(result: Result) -> list[Suite]:
+    """The mean of one benchmark would only repeat its row."""
+    return [suite for suite in result.suites if suite.benchmarks > 1]
 
 
 def notes(result: Result) -> list[str]:
@@ -72,11 +101,11 @@ def duration(seconds: float | None) -> str:
     return f"{_three_figures(seconds / scale)} {unit}"
 
 
-def speed_up(row: Benchmark) -> str:
+def speed_up(row: Benchmark | Suite) -> str:
     return "" if row.ratio is None else f"{_factor(1 / row.ratio)}x"
 
 
-def speed_up_interval(row: Benchmark) -> str:
+def speed_up_interval(row: Benchmark | Suite) -> str:
     if row.interval is None:
         return ""
     low, high = row.interval

@@ -1,10 +1,22 @@
-"""From paired timings to a ratio, an interval and a verdict."""
+"""From paired timings to a ratio, an interval and a verdict.
 
+The unit of evidence is a round: a fresh interpreter on each side. A round may time several pairs
+of processes forked from those two, which make its figure more precise but count as one.
+
+NumPy and SciPy are imported late: they are slow to import, and not needed to start measuring.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 CONFIDENCE = 0.95
-LEAST_PAIRS = 3
+LEAST_ROUNDS = 3
+BEYOND_LAYOUT = 5.0
+"""No luck in a process's memory layout is worth this factor."""
+
+Rounds = Sequence[Sequence[float]]
+"""For one side: each round's forks, as seconds per call."""
 
 
 class Estimate(NamedTuple):
@@ -12,37 +24,106 @@ class Estimate(NamedTuple):
     interval: tuple[float, float] | None
 
 
-def estimate(a: Sequence[float], b: Sequence[float], comparisons: int) -> Estimate:
-    """B's time over A's, from one figure a side for each independent pair of processes.
+def estimate(a: Rounds, b: Rounds, comparisons: int) -> Estimate:
+    """B's time over A's, with Student's interval on the rounds' log ratios.
 
-    The interval is Student's, on the log ratios. The report's 5% of error is split evenly over
-    its comparisons, and each one's share over the looks that it may get: the look at n pairs
-    spends 6 / ((n + 3)(n + 4)), which sums to 1 from n = 3 on. By the union bound all intervals
+    The report's 5% of error is split evenly over its comparisons (Bonferroni), and each one's
+    share over the looks that it may get (Lan and DeMets, 1983). By the union bound all intervals
     hold at once, at every look, so sampling may stop whenever it likes.
     """
-    # Slow to import, and not needed to start measuring.
     import numpy as np
-    from scipy.special import stdtrit
 
-    logs = np.log(np.divide(b, a))
-    n, mean = len(logs), logs.mean()
-    if n < LEAST_PAIRS:
-        return Estimate(float(np.exp(mean)), None)
-    error = (1 - CONFIDENCE) / comparisons * 6 / ((n + 3) * (n + 4))
-    radius = min(-stdtrit(n - 1, error / 2) * logs.std(ddof=1) / np.sqrt(n), 500.0)
-    return Estimate(
-        float(np.exp(mean)), (float(np.exp(mean - radius)), float(np.exp(mean + radius)))
-    )
+    logs = np.log(np.divide(figures(b), figures(a)))
+    n, mean = len(logs), float(logs.mean())
+    if n < LEAST_ROUNDS:
+        return Estimate(math.exp(mean), None)
+    # A few rounds can agree by chance, more closely than the scatter of their forks allows.
+    least = _fork_variance(a, b) * np.mean([1 / len(forks) for forks in a])
+    radius = min(_width(n, comparisons) * math.sqrt(max(logs.var(ddof=1), least)), 500.0)
+    return Estimate(math.exp(mean), (math.exp(mean - radius), math.exp(mean + radius)))
 
 
-def judge(found: Estimate, threshold: float) -> Literal["slower", "faster", "same", "undecided"]:
+def figures(side: Rounds) -> list[float]:
+    """One for each round. Plain means, so that a rare stall counts in full."""
+    return [math.fsum(forks) / len(forks) for forks in side]
+
+
+def judge(
+    found: Estimate, rounds: int, comparisons: int, threshold: float
+) -> Literal["slower", "faster", "same", "undecided"]:
     """The threshold is taken on the faster side's time: swapping the sides mirrors the verdict."""
     if found.interval is None:
         return "undecided"
     low, high = found.interval
     full, half = 1 + threshold, 1 + threshold / 2
-    if found.ratio > full and low > half:
-        return "slower"
-    if found.ratio < 1 / full and high < 1 / half:
-        return "faster"
+    if rounds >= rounds_to_flag(comparisons) or not 1 / BEYOND_LAYOUT < found.ratio < BEYOND_LAYOUT:
+        if found.ratio > full and low > half:
+            return "slower"
+        if found.ratio < 1 / full and high < 1 / half:
+            return "faster"
     return "same" if 1 / full <= low and high <= full else "undecided"
+
+
+def rounds_to_flag(comparisons: int) -> int:
+    """Some code has just two speeds, and a process draws one for life.
+
+    Equal sides then draw one speed for every A and the other for every B in at most 2 of 4 ** n
+    series of n rounds, and no interval can tell. This keeps that to half the report's error.
+    """
+    return math.ceil(math.log(4 * comparisons / (1 - CONFIDENCE), 4))
+
+
+def imprecision(a: Rounds, b: Rounds, comparisons: int, threshold: float) -> float:
+    """Above 1, rounds with as many forks as the last would not soon reach a verdict."""
+    import numpy as np
+
+    logs = np.log(np.divide(np.concatenate(b), np.concatenate(a)))
+    if len(logs) < 3:
+        return math.inf
+    room = max(threshold, abs(float(logs.mean())) - threshold / 2, 1e-4)
+    deviation = float(logs.std(ddof=1)) / math.sqrt(len(a[-1]))
+    return _width(rounds_to_flag(comparisons), comparisons) * deviation / (0.7 * room)
+
+
+def geometric_mean(members: Sequence[Estimate]) -> Estimate:
+    """While all their intervals hold, so does this one, however the members are correlated."""
+    import numpy as np
+
+    ratio = float(np.exp(np.log([member.ratio for member in members]).mean()))
+    intervals = [member.interval for member in members if member.interval]
+    if len(intervals) < len(members):
+        return Estimate(ratio, None)
+    low, high = np.exp(np.log(intervals).mean(axis=0))
+    return Estimate(ratio, (float(low), float(high)))
+
+
+def is_look(rounds: int) -> bool:
+    """Whether sampling may stop here because of what it has seen. A budget may stop it anywhere."""
+    return _next_look(rounds)[1] == rounds
+
+
+def _next_look(rounds: int) -> tuple[int, int]:
+    """Its number and its rounds. Looks grow further apart, since each one costs error."""
+    number, at = 1, LEAST_ROUNDS
+    while at < rounds:
+        number, at = number + 1, at + max(1, at // 5)
+    return number, at
+
+
+def _width(rounds: int, comparisons: int) -> float:
+    """The interval's radius, in standard deviations of a round."""
+    from scipy.special import stdtrit
+
+    look = _next_look(rounds)[0]
+    before, after = (looks**2.5 / (looks**2.5 + 43) for looks in (look - 1, look))
+    error = (1 - CONFIDENCE) / comparisons * (after - before)
+    return -float(stdtrit(rounds - 1, error / 2)) / math.sqrt(rounds)
+
+
+def _fork_variance(a: Rounds, b: Rounds) -> float:
+    """Of the log ratio, between the pairs of forks of one round."""
+    import numpy as np
+
+    rounds = [np.log(np.divide(y, x)) for x, y in zip(a, b, strict=True) if len(x) > 1]
+    freedom = sum(len(logs) - 1 for logs in rounds)
+    return float(sum(len(logs) * logs.var() for logs in rounds) / max(freedom, 1))

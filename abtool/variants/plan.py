@@ -53,7 +53,8 @@ class Plan:
                 from abtool.variants.graft.library import check_prebuilt  # slow to import
 
                 check_prebuilt(self.path(spec.value))
-        self.recipe = load.find(sides.recipe, self.folder, self.root, self._sides_have)
+        self.recipe_file = load.locate(sides.recipe, self.folder, self.root)
+        self.recipe = load.read(self.recipe_file, self._sides_have)
         self.sub = sides.sub and self._from_root(sides.sub)
 
     @functools.cached_property

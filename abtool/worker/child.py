@@ -39,6 +39,7 @@ class Child:
         self._channel, far_end = socket.socketpair()
         self._output, output = os.pipe()
         self._tail = b""
+        self._weighed = time.monotonic()
         self._oom_kills = _oom_kills()
         self._elders = _children()
         self.pid = os.fork()
@@ -56,36 +57,34 @@ class Child:
     def ask(self, message: Message, timeout: float) -> Message:
         """Let a stopped child go on, and wait for its reply or its end."""
         with contextlib.suppress(ConnectionError):
-            self._channel.sendall(json.dumps(message).encode() + b"\n")
-        self._signal(signal.SIGCONT)
+            self._channel.sendall(json.dumps(message).encode())
+        os.killpg(self.pid, signal.SIGCONT)
         return self.wait(timeout, for_reply=True)
 
     def wait(self, timeout: float, for_reply: bool = False) -> Message:
-        """The child's next reply, after which it is stopped; or its outcome, once it has ended.
-
-        Stopping keeps its idle threads from spinning in the other side's turn.
-        """
+        """The child's next reply, once it has stopped itself; or its outcome, once it has ended."""
         deadline = time.monotonic() + timeout
         watched = [self._wakeup, self._output, *([self._channel.fileno()] if for_reply else [])]
         while not self._ended():
             left = deadline - time.monotonic()
             if left <= 0:
                 return self._hung(timeout)
-            if self._resident() > self._memory:
+            if self._is_too_large():
                 return self.end("oom", f"used more than {self._memory >> 20} MiB")
             for ready in select.select(watched, [], [], min(left, POLL_SECONDS))[0]:
                 data = self._read(ready)
                 if not data:
                     watched.remove(ready)
                 elif ready == self._channel.fileno():
-                    self._signal(signal.SIGSTOP)
                     os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
                     return dict(json.loads(data))
         return self.end()
 
     def end(self, outcome: str | None = None, detail: str = "") -> Message:
         """Kill what is left of the child and its descendants, and say how it ended."""
-        self._signal(signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+        os.kill(self.pid, signal.SIGKILL)
         status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         while orphans := _children() - self._elders:
             for orphan in orphans:
@@ -99,7 +98,7 @@ class Child:
         elif status < 0:
             answer = self._killed(-status, output)
         elif status and answer.get("outcome", "pass") == "pass":
-            answer = {"outcome": "wrong", "detail": f"exit status {status}"}
+            answer = outcomes.of_status(status)
         answer = {
             "outcome": "pass",
             "stack": outcomes.without_own_frames(self._file("stack")),
@@ -111,12 +110,11 @@ class Child:
         return {**answer, "output": output}
 
     def _killed(self, number: int, output: str) -> Message:
-        name = {s.value: s.name for s in signal.Signals}.get(number, f"signal {number}")
         if number == signal.SIGKILL and _oom_kills() > self._oom_kills:
             return {"outcome": "oom", "detail": "killed by the kernel for its memory"}
         if number == signal.SIGABRT and outcomes.NO_MEMORY.search(output[-300:]):
             return {"outcome": "oom", "detail": "aborted when an allocation failed"}
-        return {"outcome": "crash", "detail": name, "signal": name}
+        return outcomes.of_status(-number)
 
     def _hung(self, timeout: float) -> Message:
         os.kill(self.pid, signal.SIGABRT)  # faulthandler writes where it is stuck
@@ -130,11 +128,6 @@ class Child:
         # The child stays a zombie until `end`, so that its process group cannot be another's.
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
-    def _signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, number)
-        os.kill(self.pid, number)
-
     def _read(self, descriptor: int) -> bytes:
         try:
             data = os.read(descriptor, 1 << 16)
@@ -144,9 +137,12 @@ class Child:
             self._tail = (self._tail + data)[-OUTPUT_KEPT:]
         return data
 
-    def _resident(self) -> int:
+    def _is_too_large(self) -> bool:
+        if time.monotonic() - self._weighed < POLL_SECONDS / 2:
+            return False
+        self._weighed = time.monotonic()
         pages = Path(f"/proc/{self.pid}/statm").read_bytes().split()[1]
-        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+        return int(pages) * os.sysconf("SC_PAGE_SIZE") > self._memory
 
     def _file(self, name: str) -> str:
         path = self.folder / name

@@ -57,6 +57,9 @@ class _OnImport:
         if name == PLAN["module"] and not _loaded:
             refuse_bypass()
             _or_fail(_graft)
+            if "ABTOOL_PROOF" in os.environ:  # a command benchmark, whose processes nobody can ask
+                with open(os.environ["ABTOOL_PROOF"], "w") as file:
+                    file.write(str(prove()))
 
 
 def _graft() -> None:

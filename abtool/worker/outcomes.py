@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import sys
 import traceback
 from typing import Any
@@ -32,6 +33,14 @@ def of_exception(error: BaseException) -> Message:
         "detail": text[:1000],
         "stack": "".join(traceback.format_list(frames)),
     }
+
+
+def of_status(status: int) -> Message:
+    """Of a process that failed. A negative status is a signal."""
+    if status > 0:
+        return {"outcome": "wrong", "detail": f"exit status {status}"}
+    name = {s.value: s.name for s in signal.Signals}.get(-status, f"signal {-status}")
+    return {"outcome": "crash", "detail": name, "signal": name}
 
 
 def without_own_frames(stack: str) -> str:

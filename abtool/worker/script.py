@@ -54,11 +54,15 @@ def shadows_the_variant(folder: str) -> bool:
     )
 
 
+@functools.cache
+def compiled(path: str) -> types.CodeType:
+    with open(path, "rb") as file:
+        return compile(file.read(), path, "exec", dont_inherit=True)
+
+
 def _execute(path: str, name: str) -> types.ModuleType:
     enter_folder_of(path)
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = path
-    with open(path, "rb") as file:
-        code = compile(file.read(), path, "exec", dont_inherit=True)
-    exec(code, vars(module))
+    exec(compiled(path), vars(module))
     return module

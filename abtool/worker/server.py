@@ -16,7 +16,7 @@ import sys
 import time
 from typing import NoReturn
 
-from abtool.worker import script
+from abtool.worker import placing, script
 from abtool.worker.child import Child, adopt_orphans
 from abtool.worker.hooks import Hooks
 from abtool.worker.outcomes import Message
@@ -41,11 +41,16 @@ class Server:
         self.socket.connect(f"/proc/self/fd/{folder}/socket")
         os.close(folder)
         signal.alarm(math.ceil(self.config["patience"]))  # ends a worker whose imports hang
+        if self.config["urgent"]:
+            placing.raise_priority()
+        gc.disable()  # imports make many objects, and next to no garbage
         for name in self.config["preload"]:
             if not importlib.util.find_spec(name.partition(".")[0]):
                 break  # a neighbour of the file, which may prepare the imports after it
             importlib.import_module(name)
         self.hooks.seed(0)  # whatever seeding imports is then imported once
+        gc.freeze()
+        gc.enable()
         if self.config["pytest"]:
             from abtool.worker.pytests import with_tests
 
@@ -75,12 +80,15 @@ class Server:
         self._quit()
 
     def _answer(self, request: Message, tasks: Tasks, wakeup: int) -> Message:
-        if self.child and request["task"] == "slice":
+        if self.child and request["task"] == "step":
             return self.child.ask(request, request["timeout"])
-        if self.child:  # the last benchmark, which has been stopped since its last slice
+        if self.child:  # the last benchmark, which has been stopped since its last step
             self.child.end()
         if "path" in request:  # answered here, every later fork knows it
             script.shadows_the_variant(os.path.dirname(request["path"]))
+        if request["task"] == "bench" and request["style"] != "command":
+            with contextlib.suppress(Exception):  # the child meets it again, and reports it
+                script.compiled(request["path"])
 
         def body(folder: str, channel: int) -> NoReturn:
             os.close(self.socket.detach())

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from abtool.worker import outcomes, script, timing
+from abtool.worker.command import Command, CommandError
 from abtool.worker.declare import refuse_deferred
 from abtool.worker.hooks import Hooks
 from abtool.worker.outcomes import Message
@@ -89,8 +90,15 @@ class Tasks:
         return PASS
 
     def bench(self, request: Message) -> Message:
-        timing.pin(request["cpus"])
+        session = timing.Session(request, self.hooks.synchronize)
         self.hooks.seed(request["seed"])
+        session.await_turn()
+        if request["style"] == "command":
+            command = Command(request, session.stopwatch)
+            try:
+                session.serve(command, command.prove)
+            except CommandError as error:
+                return error.answer
         set_up = _find(request, "bench")
         self.hooks.seed(request["seed"])
         call = set_up()
@@ -99,8 +107,7 @@ class Tasks:
                 f"a benchmark must return the callable to time, not {type(call).__name__}"
             )
         refuse_deferred(call)
-        timing.serve(call, request["cpus"], request["channel"], _prove, self.hooks.synchronize)
-        return PASS
+        session.serve(call, _prove)
 
 
 def leave_fork(status: int, teardown: str) -> NoReturn:

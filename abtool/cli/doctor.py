@@ -1,0 +1,19 @@
+"""Check this machine: its knobs, engine, toolchain and noise, with a fix for each problem."""
+
+import argparse
+import textwrap
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pass
+
+
+def run(args: argparse.Namespace) -> int:
+    from abtool.cli.bars import Bars
+    from abtool.jobs.doctor import checks
+
+    for check in checks(Bars()):
+        print(f"{'FIX' if check.fix else 'ok':<4} {check.name:<18} {check.finding}", flush=True)
+        if check.fix:
+            print(textwrap.indent(check.fix, " " * 24), flush=True)
+    return 0
