@@ -45,15 +45,17 @@ def test_sides_take_turns_in_fresh_pinned_pairs_with_the_idle_one_stopped(tmp_pa
     assert abs(starters.count("a") - starters.count("b")) <= 1
 
 
-def test_a_round_imports_once_for_all_its_benchmarks(tmp_path):
+@pytest.mark.parametrize("module", ["heavy", "helper"])
+def test_a_round_imports_once_for_all_its_benchmarks(tmp_path, module):
     heavy = f"import os, time\nprint(file=open('{tmp_path}/' + os.environ['SIDE'], 'a'))\n"
-    source = """
-        import heavy, abtool, time
+    source = f"""
+        import {module}, abtool, time
 
         @abtool.bench(n=range(4))
         def work(n): return lambda: sum(range(1000))
     """
     files = {"site/heavy.py": heavy + "time.sleep(0.3)", "bench.py": source}
+    files["helper.py"] = "import heavy, helper\nSIZE = 3"
     arguments = ["--bench", write(tmp_path, files)[1], "--threshold=0", "--budget=3"]
     run = compare(*A_AND_B, *arguments, env={"PYTHONPATH": str(tmp_path / "site")})
     forks = [row["a"]["forks"] for row in run.benchmarks.values()]
@@ -182,7 +184,8 @@ def test_costs_that_a_median_or_a_cpu_clock_would_hide(tmp_path):
     """
     run = run_benchmarks(tmp_path, source)
     assert set(run.verdicts.values()) == {"slower"}
-    assert run.benchmarks["sleeps[call=0.002,stall=10]"]["ratio"] == pytest.approx(1.2, abs=0.07)
+    # Truly 1.2. A pair holds only a stall or two, so the estimate is coarse.
+    assert 1.08 < run.benchmarks["sleeps[call=0.002,stall=10]"]["ratio"] < 1.36
 
 
 def test_warming_up_is_not_timed(tmp_path):
@@ -250,17 +253,20 @@ def test_calls_that_take_most_of_the_timeout_are_made_one_at_a_time(tmp_path):
     """
     run = run_benchmarks(tmp_path, source, "--timeout=2", "--threshold=900%")
     assert run.verdicts == {"long": "same"}
-    assert len((tmp_path / "a").read_text()) == 2 + 2 * 3
+    assert len((tmp_path / "a").read_text()) <= 2 + 3 * 3  # to calibrate, and in each round
 
 
 def test_a_busy_neighbour_is_not_on_the_clock(tmp_path):
     source = """
+        import contextlib
+
         @abtool.bench
         def work():
-            os.setpriority(os.PRIO_PROCESS, 0, 0)
-            open("/proc/self/autogroup", "w").write("0") if os.getuid() == 0 and GROUPS else 0
+            os.setpriority(os.PRIO_PROCESS, 0, 0)  # as where abtool may not raise it
+            with contextlib.suppress(OSError), open("/proc/self/autogroup", "w") as group:
+                group.write("0")
             return lambda: (spin(0.004 * (1.1 if B else 1)), os.sched_yield())
-    """.replace("GROUPS", str(os.path.exists("/proc/self/autogroup")))
+    """
     busy = "import os\nos.sched_setaffinity(0, [{}])\nwhile True: pass"
     cpus = sorted(os.sched_getaffinity(0))[-1:]
     with subprocess.Popen([sys.executable, "-c", busy.format(*cpus)]) as neighbour:
@@ -318,17 +324,21 @@ def test_the_pinning_is_checked(tmp_path, when, holds):
 
 
 def test_large_blocks_lie_alike_on_both_sides_and_differently_in_each_pair(tmp_path):
+    """Alike only as long as nothing more is imported, which fills each side's own small holes."""
     source = f"""
+        import abtool, ctypes, os
+
         libc = ctypes.CDLL(None)
         libc.malloc.restype = ctypes.c_size_t
 
         @abtool.bench
         def placed():
             offset = libc.malloc(100_000) % 4096
-            print(offset, file=open("{tmp_path}/" + SIDE, "a"))
+            print(offset, file=open("{tmp_path}/" + os.environ["SIDE"], "a"))
             return list
     """
-    run_benchmarks(tmp_path, source, "--threshold=0", "--budget=2", "--b-env=MORE=" + "x" * 999)
+    (path,) = write(tmp_path, {"bench.py": source})
+    compare(*A_AND_B, "--bench", path, "--threshold=0", "--budget=2", "--b-env=MORE=" + "x" * 999)
     a, b = ((tmp_path / side).read_text().split() for side in "ab")
     assert len(set(a)) > len(a) / 2 > 2
     assert sum(x == y for x, y in zip(a, b, strict=True)) > len(a) / 2

@@ -19,6 +19,8 @@ from abtool.stats import ratios
 
 DEFAULT_SECONDS, DEFAULT_ROUNDS = 60.0, 20
 """With no budget, measuring stops once it has had both."""
+OVERTIME = 4
+"""A benchmark whose verdict is within reach gets this many times as much."""
 DEFAULT_SECONDS_EACH = 900.0
 """A benchmark that has cost this much gets no more rounds than a difference needs."""
 MEASURING_SHARE = 2.0
@@ -67,7 +69,10 @@ class BenchmarkRunner:
             return series.open and not self.limits.out_of_time
         if series.seconds > DEFAULT_SECONDS_EACH:
             return rounds < ratios.rounds_to_flag(self._comparisons)
-        return rounds < DEFAULT_ROUNDS or time.monotonic() - start < DEFAULT_SECONDS
+        used = min(rounds / DEFAULT_ROUNDS, (time.monotonic() - start) / DEFAULT_SECONDS)
+        return used < 1 or (
+            used < OVERTIME and series.is_within_reach(self._comparisons, self.result.threshold)
+        )
 
     def _round(self, setup: Setup, group: Sequence[Series], show: Callable[[], None]) -> None:
         """One pair for each, and then more for those that need them most."""

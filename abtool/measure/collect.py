@@ -54,11 +54,13 @@ def refuse_absent_imports(stage: Stage, wanted: Sequence[Wanted], coming: Collec
     """Before a long build: these imports come first in their files, so nothing can help them."""
     importers: dict[str, Path] = {}
     for file, _ in wanted:
-        for name in file.packages if file.style == "declared" else ():
-            if any(file.path.parent.glob(f"{name}.*")) or (file.path.parent / name).is_dir():
-                break  # a neighbour, which may extend sys.path
-            if name not in coming:
-                importers[name] = file.path
+        folder = file.path.parent
+        # A neighbour may extend sys.path, or stand for a module of the built tree.
+        has_neighbour = any(
+            any(folder.glob(f"{name}.*")) or (folder / name).is_dir() for name in file.packages
+        )
+        if file.style == "declared" and not has_neighbour:
+            importers |= {name: file.path for name in file.packages if name not in coming}
     if importers:
         for name in stage.ask({"task": "absent", "modules": list(importers)})["modules"]:
             raise UsageError(

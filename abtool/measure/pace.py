@@ -31,11 +31,13 @@ class Pace(NamedTuple):
     """Untimed calls after the first."""
     settle: int = 0
     """Untimed calls after each switch."""
+    matching: int = 1
+    """The faster of two unlike sides makes this many calls while the other makes one."""
 
     @property
     def calls(self) -> int:
         """Timed calls in a slice."""
-        return max(round(SLICE_SECONDS / self.per_call), self.settle + 1)
+        return max(round(SLICE_SECONDS / self.per_call), self.settle + 1, self.matching)
 
 
 class Calibration(NamedTuple):
@@ -50,7 +52,8 @@ def calibrate(runners: Sequence[Runner]) -> Calibration:
         per_call = statistics.median(s.per_call for s in runner.timed[cold:])
         # The interpreter adapts to its code over the first dozen calls.
         least = max(min(16, int(0.005 / per_call)), int(0.002 / per_call))
-        warm_up = max(total(runner.timed[:cold]).calls, least)
+        # The end of the warm-up can hide in the stretch after the cold turns.
+        warm_up = max(total(runner.timed[: 2 * cold]).calls, least)
         # The inner caches and the branch predictors take a quarter of a millisecond to refill.
         settle = math.ceil(0.00025 / per_call) if per_call < 0.004 else 0
         paces.append(Pace(per_call, warm_up, settle))
@@ -63,7 +66,10 @@ def calibrate(runners: Sequence[Runner]) -> Calibration:
 
 
 def aligned(paces: Sequence[Pace]) -> Sequence[Pace]:
-    return [Pace(*map(max, *paces))] * 2 if _gap(paces) < ALIKE else paces
+    if _gap(paces) < ALIKE:
+        return [Pace(*map(max, *paces))] * 2
+    slowest = max(paces).per_call
+    return [p._replace(matching=min(int(slowest / p.per_call), LEAST_CALLS)) for p in paces]
 
 
 def _gap(paces: Sequence[Pace]) -> float:
@@ -76,9 +82,7 @@ def _take_turns_until_steady(runners: Sequence[Runner]) -> int:
     while True:
         paces = aligned([Pace(_recent(runner)) for runner in runners])
         for runner, pace in zip(runners, paces, strict=True):
-            # The faster of two unlike sides uses the chance to get through its calls.
-            matching = min(int(max(paces).per_call / pace.per_call), LEAST_CALLS)
-            runner.take_turn(0, min(max(pace.calls, matching), 10 * runner.all_calls))
+            runner.take_turn(0, min(pace.calls, 10 * runner.all_calls))
         turns = len(runners[0].timed)
         if turns >= look:
             look = turns + 1 + turns // 4

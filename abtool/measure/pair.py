@@ -35,7 +35,7 @@ def run(
 
 
 def measure(
-    runners: Sequence[Runner], paces: Sequence[Pace], overhead: float, calls: int, stalls: bool
+    runners: Sequence[Runner], paces: Sequence[Pace], seconds: float, calls: int, stalls: bool
 ) -> None:
     """Leaves the slices in the runners: at least `calls` a side, if that takes only seconds.
 
@@ -51,7 +51,7 @@ def measure(
     turn = sum(length * pace.per_call for length, pace in zip(lengths, paces, strict=True))
     # A side that is far slower needs no rare cost to be found so.
     watched = [n for n, p in zip(lengths, paces, strict=True) if p.per_call < ALIKE * min(paces)[0]]
-    seconds = min(max(PAIR_SECONDS, overhead, turn * calls / min(watched)), LONGEST_SECONDS)
+    seconds = min(max(seconds, turn * calls / min(watched)), LONGEST_SECONDS)
     for _ in range(max(math.ceil(seconds / turn), 2 if turn < FEW_SECONDS else 1)):
         # Lengths vary, so that no periodic cost always falls among the untimed calls.
         stretch = random.uniform(-1, 1)

@@ -48,6 +48,7 @@ class Series:
         self._long_pairs = 0 if item.command else LONG_PAIRS
         self._stalling = 0
         """Pairs that stalled, less long ones that did not."""
+        self._pairs: list[steadiness.Scatter] = []
         self._fails_after = 0
         self._rounds: list[Round] = []
         self._endings: list[Ending | None] = [None, None]
@@ -89,6 +90,13 @@ class Series:
             return 0.0
         return ratios.imprecision(self.row.a.forks, self.row.b.forks, comparisons, threshold)
 
+    def is_within_reach(self, comparisons: int, threshold: float) -> bool:
+        row = self.row
+        if not row.ratio or any(self._endings):
+            return False
+        found = ratios.Estimate(row.ratio, row.interval)
+        return ratios.is_within_reach(found, len(row.a.samples), comparisons, threshold)
+
     def end_round(self, comparisons: int, threshold: float) -> None:
         row = self.row
         if not self._new_round:
@@ -123,7 +131,11 @@ class Series:
         stalls = self._stalling > 0
         long = pace.LEAST_CALLS * (2 if stalls else self._long_pairs > 0)
         calls = max(long, self._fails_after)
-        pair.measure(runners[order], self._paces[order], overhead, calls, stalls)
+        seconds = max(pair.PAIR_SECONDS, overhead)
+        if steadiness.processes_differ_most(self._pairs):
+            seconds /= 3  # only more pairs help
+        pair.measure(runners[order], self._paces[order], seconds, calls, stalls)
+        self._pairs.append(steadiness.scatter(runners[0].timed, runners[1].timed))
         self._long_pairs -= 1
         if long:
             stalled = any(steadiness.has_stall(runner.turns) for runner in runners)

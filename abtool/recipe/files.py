@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -49,7 +50,8 @@ def inspect(path: Path, benchmarks: bool) -> UserFile:
             )
     elif _holds_tests(tree, path.stem):
         style = "pytest"
-    return UserFile(path, style, _leading_imports(tree))
+    imports = _through_neighbours(tree, path.parent, {path.stem})
+    return UserFile(path, style, tuple(dict.fromkeys(imports)))
 
 
 def _declares(tree: ast.Module) -> bool:
@@ -103,7 +105,18 @@ def _uncalled_tests(tree: ast.Module) -> list[str]:
     return [name for name in tests(tree.body) if name not in called]
 
 
-def _leading_imports(tree: ast.Module) -> tuple[str, ...]:
+def _through_neighbours(tree: ast.Module, folder: Path, seen: set[str]) -> Iterator[str]:
+    """A helper module's own leading imports run before the rest of it."""
+    for name in _leading_imports(tree):
+        if name not in seen:
+            seen.add(name)
+            with suppress(OSError, SyntaxError, ValueError):
+                helper = ast.parse((folder / f"{name}.py").read_bytes())
+                yield from _through_neighbours(helper, folder, seen)
+        yield name
+
+
+def _leading_imports(tree: ast.Module) -> list[str]:
     names: list[str] = []
     for node in tree.body:
         if isinstance(node, ast.Import):
@@ -113,4 +126,4 @@ def _leading_imports(tree: ast.Module) -> tuple[str, ...]:
         elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
             break
     ours = sys.stdlib_module_names | {"abtool"}
-    return tuple(dict.fromkeys(name for name in names if name.partition(".")[0] not in ours))
+    return [name for name in names if name.partition(".")[0] not in ours]

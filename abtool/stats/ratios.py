@@ -33,13 +33,13 @@ def estimate(a: Rounds, b: Rounds, comparisons: int) -> Estimate:
     """
     import numpy as np
 
+    a, b = _without_freaks(a, b)
     logs = np.log(np.divide(figures(b), figures(a)))
     n, mean = len(logs), float(logs.mean())
     if n < LEAST_ROUNDS:
         return Estimate(math.exp(mean), None)
-    # A few rounds can agree by chance, more closely than the scatter of their forks allows.
-    least = _fork_variance(a, b) * np.mean([1 / len(forks) for forks in a])
-    radius = min(_width(n, comparisons) * math.sqrt(max(logs.var(ddof=1), least)), 500.0)
+    variance = max(float(logs.var(ddof=1)), _pooled_variance(a, b, logs.var(ddof=1)))
+    radius = min(_width(n, comparisons) * math.sqrt(variance), 500.0)
     return Estimate(math.exp(mean), (math.exp(mean - radius), math.exp(mean + radius)))
 
 
@@ -64,6 +64,15 @@ def judge(
     return "same" if 1 / full <= low and high <= full else "undecided"
 
 
+def is_within_reach(found: Estimate, rounds: int, comparisons: int, threshold: float) -> bool:
+    """Whether four times as many rounds, with the same estimate, would give a verdict."""
+    if found.interval is None:
+        return True
+    low, high = (math.sqrt(end * found.ratio) for end in found.interval)
+    hoped = Estimate(found.ratio, (low, high))
+    return judge(hoped, 4 * rounds, comparisons, threshold) != "undecided"
+
+
 def rounds_to_flag(comparisons: int) -> int:
     """Some code has just two speeds, and a process draws one for life.
 
@@ -77,6 +86,7 @@ def imprecision(a: Rounds, b: Rounds, comparisons: int, threshold: float) -> flo
     """Above 1, rounds with as many forks as the last would not soon reach a verdict."""
     import numpy as np
 
+    a, b = _without_freaks(a, b)
     logs = np.log(np.divide(np.concatenate(b), np.concatenate(a)))
     if len(logs) < 3:
         return math.inf
@@ -120,10 +130,31 @@ def _width(rounds: int, comparisons: int) -> float:
     return -float(stdtrit(rounds - 1, error / 2)) / math.sqrt(rounds)
 
 
-def _fork_variance(a: Rounds, b: Rounds) -> float:
-    """Of the log ratio, between the pairs of forks of one round."""
+def _without_freaks(a: Rounds, b: Rounds) -> tuple[Rounds, Rounds]:
+    """One process in a hundred can be twice as slow for life, by the luck of its addresses.
+
+    Pairs that lie far out are winsorised, but never more than one in twenty at each end. What
+    happens more often than that counts in full.
+    """
+    import numpy as np
+
+    x, y = np.concatenate(a), np.concatenate(b)
+    logs, most = np.sort(np.log(y / x)), len(x) // 20
+    middle = np.median(logs)
+    far = 6 * np.median(abs(logs - middle))  # four standard deviations of normal noise
+    low, high = np.exp([min(logs[most], middle - far), max(logs[-1 - most], middle + far)])
+    cuts = np.cumsum([len(forks) for forks in a[:-1]], dtype=int)
+    tamed = np.split(np.minimum(x, y / low), cuts), np.split(np.minimum(y, x * high), cuts)
+    return [forks.tolist() for forks in tamed[0]], [forks.tolist() for forks in tamed[1]]
+
+
+def _pooled_variance(a: Rounds, b: Rounds, observed: float) -> float:
+    """Of a round's log ratio, were its forks independent.
+
+    A few rounds can agree by chance, more closely than the scatter of their forks allows.
+    """
     import numpy as np
 
     rounds = [np.log(np.divide(y, x)) for x, y in zip(a, b, strict=True) if len(x) > 1]
-    freedom = sum(len(logs) - 1 for logs in rounds)
-    return float(sum(len(logs) * logs.var() for logs in rounds) / max(freedom, 1))
+    squares = sum(len(logs) * logs.var() for logs in rounds) * np.mean([1 / len(x) for x in a])
+    return float(squares + observed * (len(a) - 1)) / (sum(map(len, a)) - 1)

@@ -3,6 +3,7 @@
 A neighbour can slow a CPU by half for many slices on end, but it slows both sides.
 """
 
+import math
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,6 +24,26 @@ class Slice(NamedTuple):
 
 def total(slices: Sequence[Slice]) -> Slice:
     return Slice(sum(s.calls for s in slices), sum(s.seconds for s in slices))
+
+
+class Scatter(NamedTuple):
+    """Of the log ratios of one pair's turns."""
+
+    mean: float
+    variance: float
+
+
+def scatter(a: Sequence[Slice], b: Sequence[Slice]) -> Scatter:
+    logs = [math.log(y.per_call / x.per_call) for x, y in zip(a, b, strict=True)]
+    return Scatter(statistics.fmean(logs), statistics.variance(logs) if len(logs) > 1 else math.inf)
+
+
+def processes_differ_most(pairs: Sequence[Scatter]) -> bool:
+    """Whether the pairs differ more from each other than the turns of one pair do."""
+    if len(pairs) < 3:
+        return False
+    means, variances = zip(*pairs[-30:], strict=True)
+    return bool(statistics.variance(means) > statistics.fmean(variances))
 
 
 def cold_turns(a: Sequence[Slice], b: Sequence[Slice]) -> int:

@@ -95,16 +95,17 @@ def shuffle_heap(seed: int) -> None:
     How two arrays lie to each other within a page can be worth 10%. Without this, all forks of an
     interpreter would have the same luck, and the two sides different luck.
     """
-    top = _LIBC.sbrk(0)
+    chance = random.Random(seed)
+    sizes = [int(2 ** chance.uniform(12, 17)) for _ in range(24)]
+    freed, top = chance.sample(range(24), 8), _LIBC.sbrk(0)
     for size in (1 << 16, 1 << 14, 1 << 12):  # use up the holes that the imports left
         for _ in range(500):
             if (last := _LIBC.malloc(size)) + size > top:
                 break
     _LIBC.malloc(8192 + -last % 4096)
-    chance = random.Random(seed)
-    blocks = [_LIBC.malloc(int(2 ** chance.uniform(12, 17))) for _ in range(24)]
-    for block in chance.sample(blocks, 8):
-        _LIBC.free(ctypes.c_void_p(block))
+    blocks = [_LIBC.malloc(size) for size in sizes]
+    for index in freed:
+        _LIBC.free(ctypes.c_void_p(blocks[index]))
 
 
 def private_bytes() -> int:
