@@ -1,6 +1,6 @@
 import pytest
 from fixtures.running import A_AND_B, compare, write
-from fixtures.timed import run_benchmarks
+from fixtures.timed import bench_file, run_benchmarks
 
 
 def test_ratios_verdicts_and_names(tmp_path):
@@ -66,7 +66,7 @@ def test_failures_count_only_when_they_are_new(tmp_path):
         "old_exotic": "this CPU lacks no_such_flag",
         "old_excused": "no bfloat16",
     }
-    assert old.status == 0
+    assert (old.status, "old_excused" in str(old.result["notes"])) == (0, False)
     new = run_benchmarks(tmp_path, source, "--only", "new_*", "--timeout=1")
     assert new.status == 1
     assert [
@@ -114,7 +114,7 @@ def test_failures_that_say_nothing_of_b(tmp_path):
             with open("{tmp_path}/" + os.environ["SIDE"], "a") as count:
                 count.write("x")
                 assert count.tell() % 7 != (2 if B else 6)
-            return list
+            return lambda: sum(range(20_000 if B else 100))
     """
     arguments = [
         "--bench",
@@ -123,9 +123,43 @@ def test_failures_that_say_nothing_of_b(tmp_path):
     ]
     run = compare(*A_AND_B, *arguments, env={"PYTHONPATH": str(tmp_path / "site")})
     assert (run.status, run.verdicts) == (
-        0,
-        {"only_in_a_fork": "same", "now_and_then_on_both": "failed"},
+        1,
+        {"only_in_a_fork": "same", "now_and_then_on_both": "slower"},
     )
+    assert "now_and_then_on_both failed in some pairs" in run.out
+
+
+@pytest.mark.parametrize(("fault", "outcome"), [("os.abort()", "crash"), ("spin(99)", "hang")])
+def test_a_small_budget_neither_hides_a_failure_nor_goes_to_a_hang(tmp_path, fault, outcome):
+    source = f"""
+        @abtool.bench
+        def broken(): return lambda: B and {fault}
+
+        @abtool.bench(n=range(60))
+        def others(n): return list
+    """
+    path = bench_file(tmp_path, source)
+    path.write_text("import numpy\n" + path.read_text())  # so that it is forked after an import
+    run = compare(*A_AND_B, "--bench", path, "--budget=1", "--timeout=1.5")
+    assert (run.status, run.benchmarks["broken"]["b"]["failure"]["outcome"]) == (1, outcome)
+    assert run.benchmarks["others[n=0]"]["ratio"]
+
+
+def test_a_worker_that_no_longer_starts_loses_no_finding(tmp_path):
+    start = f"import os\nif os.path.exists('{tmp_path}/spoilt'): os._exit(1)"
+    write(tmp_path, {"site/sitecustomize.py": start})
+    source = f"""
+        @abtool.bench
+        def broken(): return lambda: B and os.abort()
+
+        @abtool.bench
+        def spoils():
+            open("{tmp_path}/spoilt", "w")
+            return list
+    """
+    run = run_benchmarks(tmp_path, source, f"--a-env=PYTHONPATH={tmp_path}/site")
+    assert (run.status, run.verdicts) == (1, {"broken": "failed", "spoils": "undecided"})
+    assert "stopped" in run.result["errors"][0]
 
 
 def test_numpy_is_seeded_alike_on_both_sides(tmp_path):

@@ -42,6 +42,12 @@ def test_commands_alternate_beside_the_recipe_and_can_be_selected(tmp_path):
     assert not (tmp_path / "other").exists()
 
 
+def test_a_command_that_stalls_once_in_fifty_runs_has_slowed(tmp_path):
+    command = "echo >> $SIDE; test $SIDE$(($(wc -l < $SIDE) % 50)) != b0 || sleep 0.1"
+    write(tmp_path, {"abtool.toml": f"[commands]\nstalls = '{command}'"})
+    assert compare(*A_AND_B, "--threshold=10%", cwd=tmp_path).verdicts == {"stalls": "slower"}
+
+
 def test_a_command_that_fails_on_b_alone_is_a_regression(tmp_path):
     recipe = """
         [commands]

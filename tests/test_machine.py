@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 import textwrap
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -313,6 +314,18 @@ def test_sudo_that_hangs_or_is_missing(root, sudo, monkeypatch):
         assert states(found) == ["refused"] * 3
     monkeypatch.setenv("PATH", str(root))
     assert states(knobs.survey([2])) == ["refused"] * 3
+
+
+def test_a_run_that_outlasts_sudos_ticket_keeps_it_alive(root, sudo, monkeypatch):
+    monkeypatch.setattr(sysfs, "RENEWAL_SECONDS", 0.1)
+    ticket = root.parent / "ticket"
+    ticket.touch()
+    sudo.does(
+        f'find {ticket} -newermt "1 second ago" | grep -q . && touch {ticket} && shift && "$@"'
+    )
+    with restored(trees.intel_pstate(root)), knobs.stabilised([2], Heard()) as found:
+        assert states(found) == ["set"] * 3
+        time.sleep(2)
 
 
 def test_an_expired_ticket_keeps_the_journal_and_gives_the_commands(root, sudo):

@@ -188,6 +188,41 @@ def test_costs_that_a_median_or_a_cpu_clock_would_hide(tmp_path):
     assert 1.08 < run.benchmarks["sleeps[call=0.002,stall=10]"]["ratio"] < 1.36
 
 
+def test_the_work_of_its_own_helpers_is_not_taken_for_a_neighbours(tmp_path):
+    source = """
+        import hashlib
+
+        @abtool.bench
+        def lasting_process():
+            (orders, order), (replies, reply) = os.pipe(), os.pipe()
+            if not os.fork():
+                while os.read(orders, 1):
+                    spin(0.008 if B else 0.004)
+                    os.write(reply, b".")
+            return lambda: (os.write(order, b"."), spin(0.004), os.read(replies, 1))
+
+        @abtool.bench
+        def thread_then_sleep():
+            def call():
+                helper = threading.Thread(target=burn, args=[0.009 if B else 0.003])
+                helper.start()
+                burn(0.006)
+                helper.join()
+                time.sleep(0.003)
+            return call
+
+        def burn(seconds):
+            end = time.thread_time() + seconds
+            while time.thread_time() < end:
+                hashlib.pbkdf2_hmac("sha256", b"", b"", 500)
+    """
+    rows = run_benchmarks(tmp_path, source, "--threshold=10%").benchmarks.values()
+    assert [(row["a"]["seconds"], row["b"]["seconds"]) for row in rows] == [
+        pytest.approx((0.008, 0.012), rel=0.1),
+        pytest.approx((0.012, 0.018), rel=0.1),
+    ]
+
+
 def test_warming_up_is_not_timed(tmp_path):
     source = """
         def costing(extra):

@@ -198,7 +198,7 @@ def _time(
     with (
         turns.alone(progress),
         knobs.stabilised(used, progress) as found,
-        priority.raised() as urgent,
+        priority.raised(),
         progress.task(f"Measuring {_count(benchmarks, 'benchmark')}") as advance,
     ):
         limits = Limits(options.timeout, time.monotonic() + budget)
@@ -207,7 +207,7 @@ def _time(
         workers.close()
     states = {knob.name: str(knob.state) for knob in found}
     result.machine = results.Machine(
-        cpus=used, pinned=runner.pinned, priority_raised=urgent, knobs=states
+        cpus=used, pinned=runner.pinned, priority_raised=runner.priority_raised, knobs=states
     )
 
 

@@ -54,9 +54,11 @@ def stabilised(cpus: Iterable[int], progress: Progress) -> Iterator[list[Knob]]:
             if ours:
                 with _uninterrupted():
                     earlier = _stabilise(kinds, earlier, progress)
-            yield [
-                _summary(name, found, _wrong(_read(found)), "set") for name, found in kinds.items()
-            ]
+            with sysfs.keeping_the_right(list(earlier)):
+                yield [
+                    _summary(name, found, _wrong(_read(found)), "set")
+                    for name, found in kinds.items()
+                ]
         finally:
             if earlier:
                 _restore(earlier, progress)

@@ -3,11 +3,13 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Iterable
-from contextlib import suppress
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 SUDO_SECONDS = 10.0
+RENEWAL_SECONDS = 60.0
 
 
 def root() -> Path:
@@ -85,6 +87,22 @@ class Writer:
                     process_group=0,
                 )
         return None
+
+
+@contextmanager
+def keeping_the_right(files: list[str]) -> Iterator[None]:
+    """Sudo forgets a password after some idle minutes, which a measurement can outlast."""
+    over = threading.Event()
+
+    def renew() -> None:
+        while not over.wait(RENEWAL_SECONDS):
+            Writer().has_right(files)
+
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def _guarded(files: list[str]) -> list[Path]:

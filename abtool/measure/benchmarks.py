@@ -1,6 +1,5 @@
 """Running the benchmarks, with fresh interpreters each round, until each is decided."""
 
-import itertools
 import math
 import random
 import time
@@ -23,8 +22,8 @@ OVERTIME = 4
 """A benchmark whose verdict is within reach gets this many times as much."""
 DEFAULT_SECONDS_EACH = 900.0
 """A benchmark that has cost this much gets no more rounds than a difference needs."""
-MEASURING_SHARE = 2.0
-"""A round forks further pairs until it has measured this many times as long as it took to start."""
+STARTS_A_ROUND, PASSES_A_ROUND = 5, 3
+"""A round measures for no longer than this many of its starts and passes over the benchmarks."""
 
 
 @dataclass
@@ -37,7 +36,9 @@ class BenchmarkRunner:
     cpus: dict[int, list[int]]
     """For each thread count."""
     pinned: bool = True
+    priority_raised: bool = True
     _comparisons: int = 0
+    _rounds: int = 0
 
     def run(self, items: Sequence[Item], advance: Advance) -> None:
         everything = [Series(item, n, len(self.cpus) > 1) for item in items for n in self.cpus]
@@ -48,15 +49,18 @@ class BenchmarkRunner:
         self._comparisons, start = len(self.result.benchmarks), time.monotonic()
 
         def show() -> None:
-            left = sum(series.open for series in everything) * max(DEFAULT_ROUNDS - rounds, 1)
+            left = sum(series.open for series in everything) * max(DEFAULT_ROUNDS - self._rounds, 1)
             advance(DEFAULT_ROUNDS * len(everything) - left, DEFAULT_ROUNDS * len(everything))
 
-        for rounds in itertools.count():
-            undecided = [s for s in everything if self._gets_a_round(s, rounds, start)]
-            if not undecided:
-                break
+        while undecided := [s for s in everything if self._gets_a_round(s, start)]:
             for setup, group in _groups(undecided):
-                self._round(setup, group, show)
+                try:
+                    self._round(setup, group, show)
+                except (GraftError, WorkerLostError) as error:  # what is known so far stands
+                    self.result.errors.append(str(error))
+                    for series in group:
+                        series.open = False
+            self._rounds += 1
         self.result.notes += filter(None, (series.close() for series in everything))
         self.result.suites = _suites(self.result.benchmarks)
         if untimed := sum(r.verdict == "undecided" and not r.ratio for r in self.result.benchmarks):
@@ -64,22 +68,25 @@ class BenchmarkRunner:
                 f"The budget ran out before {untimed} of the benchmarks had been timed."
             )
 
-    def _gets_a_round(self, series: Series, rounds: int, start: float) -> bool:
+    def _gets_a_round(self, series: Series, start: float) -> bool:
         if not series.open or math.isfinite(self.limits.deadline):
-            return series.open and not self.limits.out_of_time
+            return series.open and not self._is_too_late(series)
+        if series.has_an_unconfirmed_failure:
+            return True
         if series.seconds > DEFAULT_SECONDS_EACH:
-            return rounds < ratios.rounds_to_flag(self._comparisons)
-        used = min(rounds / DEFAULT_ROUNDS, (time.monotonic() - start) / DEFAULT_SECONDS)
+            return self._rounds < ratios.rounds_to_flag(self._comparisons)
+        used = min(self._rounds / DEFAULT_ROUNDS, (time.monotonic() - start) / DEFAULT_SECONDS)
         return used < 1 or (
             used < OVERTIME and series.is_within_reach(self._comparisons, self.result.threshold)
         )
 
+    def _is_too_late(self, series: Series) -> bool:
+        return self.limits.out_of_time and not series.has_an_unconfirmed_failure
+
     def _round(self, setup: Setup, group: Sequence[Series], show: Callable[[], None]) -> None:
-        """One pair for each, and then more for those that need them most."""
-        if self.limits.out_of_time:
+        if all(map(self._is_too_late, group)):
             return
         self.workers.renew(setup)
-        question = (self._comparisons, self.result.threshold)
         spent = dict.fromkeys(group, 0.0)
         for series in group:
             if not series.is_calibrated:
@@ -88,25 +95,37 @@ class BenchmarkRunner:
                     continue
             spent[series] = self._pair(series)
             show()
-        allowance = MEASURING_SHARE * self.workers.start_seconds
-        needs = {series: series.need(*question) for series in group}
-        while sum(spent.values()) < allowance and not self.limits.out_of_time:
-            # One that may never be decided must not starve the others.
-            series = max(group, key=lambda s: (needs[s] > 1, spent[s] < allowance / 4, needs[s]))
-            if needs[series] <= 1:
-                break
-            spent[series] += self._pair(series)
-            needs[series] = series.need(*question)
+        self._further_pairs({series: spent[series] for series in group if series.forks})
         for series in group:
             if series.open:
-                series.end_round(*question)
+                series.end_round(self._comparisons, self.result.threshold)
+
+    def _further_pairs(self, spent: dict[Series, float]) -> None:
+        """For the benchmarks whose processes differ too much for one pair a round to decide."""
+        start, threshold = self.workers.start_seconds, self.result.threshold
+        noises = {series: series.noise(threshold) for series in spent}
+        allowance = STARTS_A_ROUND * start
+        if all(math.isfinite(noise.size) for noise in noises.values()):
+            allowance += PASSES_A_ROUND * sum(spent.values())
+        while spent and sum(spent.values()) < allowance and not self.limits.out_of_time:
+            costs = [seconds / series.forks for series, seconds in spent.items()]
+            wanted = ratios.forks_wanted(
+                list(noises.values()), costs, start, self._rounds, self._comparisons
+            )
+            needs = {s: n / s.forks for s, n in zip(spent, wanted, strict=True) if n > s.forks}
+            if not needs:
+                break
+            # One that may never be decided must not starve the others.
+            series = max(needs, key=lambda s: (spent[s] < allowance / 4, needs[s]))
+            spent[series] += self._pair(series)
+            noises[series] = series.noise(threshold)
 
     def _pair(self, series: Series) -> float:
         """Returns the seconds that it took."""
-        if self.limits.out_of_time:
+        if self._is_too_late(series):
             return 0.0
-        start, timeout = time.monotonic(), self.limits.timeout
-        if series.hangs:
+        start, timeout, has_hung = time.monotonic(), self.limits.timeout, series.hangs
+        if has_hung:
             timeout = self.limits.timeout_after_a_hang(series.longest)
         runners = [Runner(self.workers[side], timeout) for side in (0, 1)]
         how = {"cpus": self.cpus[series.threads], "seed": random.getrandbits(32)}
@@ -118,14 +137,22 @@ class BenchmarkRunner:
             self.workers.restart()
         else:
             if skipped := [r.ended for r in runners if r.ended and r.ended.outcome == "skipped"]:
-                self._leave_out(series, skipped[0].detail or "It skipped itself.")
+                reason = skipped[0].detail or "It skipped itself."
+                for side, runner in zip("AB", runners, strict=True):
+                    if runner.ended and runner.ended.failed:
+                        reason += f" ({side} did not skip it, and ended in {runner.ended.outcome})"
+                self._leave_out(series, reason)
         self.pinned &= all(runner.pinned for runner in runners)
+        self.priority_raised &= all(runner.priority_raised for runner in runners)
         took = time.monotonic() - start
+        if not has_hung and any(r.ended and r.ended.outcome == "hang" for r in runners):
+            # Or one hang would leave the others no time.
+            self.limits = self.limits._replace(deadline=self.limits.deadline + took)
         series.seconds += took
         return took
 
     def _leave_out(self, series: Series, reason: str) -> None:
-        series.open = False
+        series.open = series.imports_itself = False
         self.result.benchmarks.remove(series.row)
         self.result.not_exercised[series.row.name] = reason
 

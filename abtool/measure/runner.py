@@ -27,6 +27,7 @@ class Runner:
     """Of the steps that ended by themselves."""
     footprint: int = 0
     pinned: bool = True
+    priority_raised: bool = True
     ended: Ending | None = None
     timed: list[Slice] = field(default_factory=list)
     turns: list[Slice] = field(default_factory=list)
@@ -40,7 +41,9 @@ class Runner:
         )
 
     def await_fork(self) -> None:
-        self._note_ending(self.worker.receive(self.timeout))
+        answer = self.worker.receive(self.timeout)
+        self.priority_raised = answer.get("priority_raised", True)
+        self._note_ending(answer)
 
     def set_up(self, first_call: bool = True) -> None:
         """After the first call, it checks what is loaded."""

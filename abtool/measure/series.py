@@ -16,8 +16,8 @@ from abtool.stats.failures import Round
 
 PAIRS_AFTER_A_FAILURE = 10
 """In which a failure gets the chance to come back, before the timing alone decides."""
-FAILURES_THAT_COUNT = 3
-"""On a side that also passes, while the other never fails."""
+FAILURES_THAT_COUNT = 5
+"""On a side that also passes, while the other never fails. Equal sides do that to under 1%."""
 LONG_PAIRS = 2
 """With the calibration, these miss a random stall in one call of fifty 1 time in 50."""
 
@@ -45,7 +45,7 @@ class Series:
         self._paces: Sequence[pace.Pace] = ()
         self._first = random.randrange(2)
         self._new_round = True
-        self._long_pairs = 0 if item.command else LONG_PAIRS
+        self._long_pairs = LONG_PAIRS
         self._stalling = 0
         """Pairs that stalled, less long ones that did not."""
         self._pairs: list[steadiness.Scatter] = []
@@ -61,6 +61,10 @@ class Series:
     @property
     def hangs(self) -> bool:
         return any(ended and ended.outcome == "hang" for ended in self._endings)
+
+    @property
+    def has_an_unconfirmed_failure(self) -> bool:
+        return self.open and self.imports_itself and not self._rounds
 
     @property
     def is_calibrated(self) -> bool:
@@ -84,16 +88,21 @@ class Series:
         self.longest = max(self.longest, *(runner.longest for runner in runners))
         self._count_failures(runners)
 
-    def need(self, comparisons: int, threshold: float) -> float:
-        """Above 1, it wants another pair in this round. Failures are counted in one a round."""
+    @property
+    def forks(self) -> int:
+        """Pairs measured in this round."""
+        return 0 if self._new_round else len(self.row.a.forks[-1])
+
+    def noise(self, threshold: float) -> ratios.Noise:
+        """Zero if it can use no more pairs in this round. Failures are counted in one a round."""
         if not self.open or self.imports_itself or self._new_round:
-            return 0.0
-        return ratios.imprecision(self.row.a.forks, self.row.b.forks, comparisons, threshold)
+            return ratios.Noise(0)
+        return ratios.noise(self.row.a.forks, self.row.b.forks, threshold)
 
     def is_within_reach(self, comparisons: int, threshold: float) -> bool:
         row = self.row
         if not row.ratio or any(self._endings):
-            return False
+            return bool(row.ratio) and not all(self._endings)
         found = ratios.Estimate(row.ratio, row.interval)
         return ratios.is_within_reach(found, len(row.a.samples), comparisons, threshold)
 
@@ -108,11 +117,11 @@ class Series:
             row.verdict = ratios.judge(found, len(row.a.samples), comparisons, threshold)
         self._new_round = True
         if any(self._endings):
-            self._judge_failures()
+            watching = not self._judge_failures()
         else:
             watching = self.imports_itself and len(self._rounds) < PAIRS_AFTER_A_FAILURE
-            decided = row.verdict != "undecided" and ratios.is_look(len(row.a.samples))
-            self.open = watching or not decided
+        decided = row.verdict != "undecided" and ratios.is_look(len(row.a.samples))
+        self.open = watching or not (decided or any(self._failing))
 
     def close(self) -> str | None:
         """Settles the row. Returns what the reader should know beside it."""
@@ -124,7 +133,7 @@ class Series:
             ):
                 side.failure = ended if failing else None
         elif self.imports_itself:
-            return f"{row.name} failed in a pair, but too rarely to tell the sides apart by it."
+            return f"{row.name} failed in some pairs, too rarely or too evenly to blame a side."
         return None
 
     def _measure(self, runners: Sequence[Runner], order: slice, overhead: float) -> None:
@@ -161,14 +170,14 @@ class Series:
             self._rounds.append(Round(1, int(bool(ended[0])), int(bool(ended[1]))))
             self._endings = [old or new for old, new in zip(self._endings, ended, strict=True)]
 
-    def _judge_failures(self) -> None:
+    def _judge_failures(self) -> bool:
+        """Returns whether the judgement is final."""
         verdict, final = failures.judge(self._rounds)
         counts = [sum(done.a for done in self._rounds), sum(done.b for done in self._rounds)]
-        self.open = not final
         if verdict in ("regressed", "fixed"):
             self._failing = (verdict == "fixed", verdict == "regressed")
-        elif all(counts):
-            self._failing = (True, True)
+        elif min(counts) == len(self._rounds) or not self.row.a.samples:
+            self._failing = tuple(map(bool, counts))
         else:
-            enough = FAILURES_THAT_COUNT if self.row.a.samples else 1
-            self._failing = tuple(count >= enough for count in counts)
+            self._failing = tuple(n >= FAILURES_THAT_COUNT and not all(counts) for n in counts)
+        return final

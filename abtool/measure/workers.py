@@ -90,7 +90,8 @@ class Worker:
             "folder": str(self._folder),
             "preload": setup.preload,
             "pytest": setup.pytest and str(setup.pytest),
-            "urgent": bool(setup.threads),
+            "for_benchmarks": bool(setup.threads),
+            "seed": seed,
             "memory": memory,
             "patience": patience,
         }

@@ -24,6 +24,13 @@ class Estimate(NamedTuple):
     interval: tuple[float, float] | None
 
 
+class Noise(NamedTuple):
+    size: float
+    """A pair's standard deviation, over the radius of an interval that is likely to decide."""
+    shared: float = 0.06
+    """The part of its variance that all forks of a round have in common. Never less than this."""
+
+
 def estimate(a: Rounds, b: Rounds, comparisons: int) -> Estimate:
     """B's time over A's, with Student's interval on the rounds' log ratios.
 
@@ -38,7 +45,10 @@ def estimate(a: Rounds, b: Rounds, comparisons: int) -> Estimate:
     n, mean = len(logs), float(logs.mean())
     if n < LEAST_ROUNDS:
         return Estimate(math.exp(mean), None)
-    variance = max(float(logs.var(ddof=1)), _pooled_variance(a, b, logs.var(ddof=1)))
+    # A few rounds can agree by chance, more closely than the scatter of their forks allows.
+    variance, (squares, freedom) = float(logs.var(ddof=1)), _scatter_of_forks(a, b)
+    squares *= float(np.mean([1 / len(forks) for forks in a]))
+    variance = max(variance, (squares + variance * (n - 1)) / (freedom + n - 1))
     radius = min(_width(n, comparisons) * math.sqrt(variance), 500.0)
     return Estimate(math.exp(mean), (math.exp(mean - radius), math.exp(mean + radius)))
 
@@ -65,12 +75,13 @@ def judge(
 
 
 def is_within_reach(found: Estimate, rounds: int, comparisons: int, threshold: float) -> bool:
-    """Whether four times as many rounds, with the same estimate, would give a verdict."""
+    """Whether four times as many rounds, which halve the interval, may well give a verdict."""
     if found.interval is None:
         return True
     low, high = (math.sqrt(end * found.ratio) for end in found.interval)
-    hoped = Estimate(found.ratio, (low, high))
-    return judge(hoped, 4 * rounds, comparisons, threshold) != "undecided"
+    could_be_same = threshold / 4 < high / found.ratio - 1 < threshold
+    hoped = judge(Estimate(found.ratio, (low, high)), 4 * rounds, comparisons, threshold)
+    return could_be_same or hoped != "undecided"
 
 
 def rounds_to_flag(comparisons: int) -> int:
@@ -82,17 +93,37 @@ def rounds_to_flag(comparisons: int) -> int:
     return math.ceil(math.log(4 * comparisons / (1 - CONFIDENCE), 4))
 
 
-def imprecision(a: Rounds, b: Rounds, comparisons: int, threshold: float) -> float:
-    """Above 1, rounds with as many forks as the last would not soon reach a verdict."""
+def noise(a: Rounds, b: Rounds, threshold: float) -> Noise:
     import numpy as np
 
+    if sum(map(len, a)) < 3:
+        return Noise(math.inf)
     a, b = _without_freaks(a, b)
     logs = np.log(np.divide(np.concatenate(b), np.concatenate(a)))
-    if len(logs) < 3:
-        return math.inf
     room = max(threshold, abs(float(logs.mean())) - threshold / 2, 1e-4)
-    deviation = float(logs.std(ddof=1)) / math.sqrt(len(a[-1]))
-    return _width(rounds_to_flag(comparisons), comparisons) * deviation / (0.7 * room)
+    variance, (squares, freedom) = float(logs.var(ddof=1)), _scatter_of_forks(a, b)
+    shared = 1 - squares / freedom / variance if freedom > 3 and variance else 0
+    return Noise(math.sqrt(variance) / (0.75 * room), max(shared, Noise(0).shared))
+
+
+def forks_wanted(
+    noises: Sequence[Noise], costs: Sequence[float], start: float, done: int, comparisons: int
+) -> list[float]:
+    """In each round, for all these benchmarks to be decided soonest.
+
+    `costs` are the seconds of a pair, and `start` those of a round's start. More rounds pay for
+    more starts, and fewer for the wide tails of Student's distribution. `done` rounds are over.
+    """
+    import numpy as np
+
+    least = max(rounds_to_flag(comparisons), min(done + 1, 22))
+    rounds = np.array([n for n in range(least, 32) if is_look(n)])
+    (sizes, shared), seconds = np.transpose(noises), np.array(costs)
+    forks = np.outer([_width(n, comparisons) for n in rounds], sizes) ** 2
+    known = np.where(np.isfinite(forks), forks, 1)
+    best = forks[np.argmin(rounds * (start + np.maximum(known, 1) @ seconds))]
+    # Past this many, time is better spent on another round.
+    return list(np.minimum(best, np.sqrt((1 / shared - 1) * start / seconds)))
 
 
 def geometric_mean(members: Sequence[Estimate]) -> Estimate:
@@ -148,13 +179,9 @@ def _without_freaks(a: Rounds, b: Rounds) -> tuple[Rounds, Rounds]:
     return [forks.tolist() for forks in tamed[0]], [forks.tolist() for forks in tamed[1]]
 
 
-def _pooled_variance(a: Rounds, b: Rounds, observed: float) -> float:
-    """Of a round's log ratio, were its forks independent.
-
-    A few rounds can agree by chance, more closely than the scatter of their forks allows.
-    """
+def _scatter_of_forks(a: Rounds, b: Rounds) -> tuple[float, int]:
+    """The log ratios' sum of squares within rounds, and its degrees of freedom."""
     import numpy as np
 
     rounds = [np.log(np.divide(y, x)) for x, y in zip(a, b, strict=True) if len(x) > 1]
-    squares = sum(len(logs) * logs.var() for logs in rounds) * np.mean([1 / len(x) for x in a])
-    return float(squares + observed * (len(a) - 1)) / (sum(map(len, a)) - 1)
+    return float(sum(len(r) * r.var() for r in rounds)), sum(len(r) - 1 for r in rounds)

@@ -8,7 +8,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from abtool.worker import outcomes, placing
+from abtool.worker import outcomes
 from abtool.worker.outcomes import Message
 from abtool.worker.timing import Stopwatch
 
@@ -41,7 +41,7 @@ class Command:
             setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # Python ignores these
         )
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-        self._stopwatch.waited_elsewhere += placing.scheduler_times(str(pid))[1]
+        self._stopwatch.count_command(pid)
         if status := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):
             raise CommandError(outcomes.of_status(status))
 

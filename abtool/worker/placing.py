@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import mmap
 import os
 import random
+import time
 
 NICENESS = -10
 """Leaves a tenth of a CPU to a busy neighbour."""
 _LIBC = ctypes.CDLL(None)
-_LIBC.malloc.restype = _LIBC.sbrk.restype = ctypes.c_size_t
+_LIBC.malloc.restype = _LIBC.sbrk.restype = _LIBC.mmap.restype = ctypes.c_size_t
+_SPAN = 1 << 28
+"""Caches and branch predictors hash the address bits below this."""
 
 
 class Pinning:
@@ -75,6 +79,27 @@ def scheduler_times(task: str) -> tuple[int, int]:
     return int(running), int(waiting)
 
 
+def living_descendants_seconds() -> float:
+    """The CPU time that they have used."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return 0.0
+    seconds, family = 0.0, [os.getpid()]
+    for pid in family:
+        with contextlib.suppress(OSError):
+            if pid != family[0]:
+                seconds += time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid names it
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                with open(f"/proc/{pid}/task/{thread}/children", "rb") as file:
+                    family += map(int, file.read().split())
+    return seconds
+
+
+def has_priority() -> bool:
+    return os.getpriority(os.PRIO_PROCESS, 0) <= NICENESS
+
+
 def raise_priority() -> bool:
     """Of this thread and of what it starts, where that is allowed."""
     with contextlib.suppress(OSError):
@@ -85,8 +110,22 @@ def raise_priority() -> bool:
 
 def raise_session_priority() -> None:
     """With autogroups, niceness counts only inside a session. Call it in a session of your own."""
-    with contextlib.suppress(OSError), open("/proc/self/autogroup", "w") as file:
-        file.write(str(NICENESS))
+    if os.geteuid() == 0:  # others may write once in 100 ms, which would favour one side
+        with contextlib.suppress(OSError), open("/proc/self/autogroup", "w") as file:
+            file.write(str(NICENESS))
+
+
+def shift_addresses(seed: int) -> None:
+    """Have what is loaded from now on lie at addresses that follow from the seed.
+
+    They stay as random as the kernel makes them, but both sides get the same luck.
+    """
+    chance, size = random.Random(seed), ctypes.c_size_t
+    maps, heap = (chance.randrange(0, _SPAN, mmap.PAGESIZE) for _ in range(2))
+    start = _LIBC.mmap(None, size(_SPAN), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, size(0))
+    if start != size(-1).value:  # new mappings go just below what is left of this one
+        _LIBC.munmap(size(start), size((maps - start) % _SPAN))
+    _LIBC.sbrk(size((heap - _LIBC.sbrk(0)) % _SPAN))
 
 
 def shuffle_heap(seed: int) -> None:

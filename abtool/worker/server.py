@@ -41,8 +41,9 @@ class Server:
         self.socket.connect(f"/proc/self/fd/{folder}/socket")
         os.close(folder)
         signal.alarm(math.ceil(self.config["patience"]))  # ends a worker whose imports hang
-        if self.config["urgent"]:
+        if self.config["for_benchmarks"]:
             placing.raise_priority()
+            placing.shift_addresses(self.config["seed"])
         gc.disable()  # imports make many objects, and next to no garbage
         for name in self.config["preload"]:
             if not importlib.util.find_spec(name.partition(".")[0]):

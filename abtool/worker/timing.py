@@ -11,10 +11,24 @@ import select
 import signal
 import time
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from abtool.worker import placing
 from abtool.worker.outcomes import Message
+
+
+class Counters(NamedTuple):
+    """In seconds, apart from `sleeps`."""
+
+    sleeps: float
+    ran: float
+    waited: float
+    """For a CPU. These three are of the calling thread."""
+    command_ran: float
+    command_waited: float
+    """These two are of the main threads of commands that it has waited for."""
+    used: float
+    """By all its threads and descendants."""
 
 
 class Stopwatch:
@@ -26,8 +40,15 @@ class Stopwatch:
 
     def __init__(self, cpus: int, synchronize: Callable[[], None]) -> None:
         self._cpus, self._synchronize = cpus, synchronize
-        self.waited_elsewhere = 0
-        """Nanoseconds for which processes that the calls waited for were kept off their CPUs."""
+        self._command_ran = self._command_waited = 0.0
+        # Kernels that have no scheduler statistics, such as gVisor, count CPU time too coarsely.
+        self._trusts_cpu_time = any(placing.scheduler_times("thread-self"))
+
+    def count_command(self, pid: int) -> None:
+        """Call it when the process has ended, and before it is reaped."""
+        ran, waited = placing.scheduler_times(str(pid))
+        self._command_ran += ran / 1e9
+        self._command_waited += waited / 1e9
 
     def time(self, call: Callable[[], object], calls: int) -> float:
         loop = itertools.repeat(None, calls)
@@ -38,22 +59,26 @@ class Stopwatch:
             call()
         self._synchronize()
         wall = time.perf_counter() - start
-        after = self._counters()
-        scheduled, waited, sleeps, ran, used = (new - old for old, new in zip(before, after))
-        # A thread's CPU time also leaves out what a hypervisor took. Kernels that have no
-        # scheduler statistics, such as gVisor, count it too coarsely.
-        own = ran if before[0] + scheduled and not sleeps else wall - waited
-        return max(min(wall, max(own, used / self._cpus)), 1e-9)
+        spent = Counters(*(new - old for old, new in zip(before, self._counters())))
+        # What its helpers used and the other CPUs cannot have held was used on this one.
+        helpers = max(spent.used - spent.ran - (self._cpus - 1) * wall, 0)
+        # A thread's CPU time also leaves out what a hypervisor took.
+        own = spent.ran if self._trusts_cpu_time and not spent.sleeps else wall - spent.waited
+        own += min(spent.waited, helpers)
+        own -= max(spent.command_waited - max(helpers - spent.command_ran, 0), 0)
+        return max(min(wall, max(own, spent.used / self._cpus)), 1e-9)
 
-    def _counters(self) -> tuple[float, ...]:
-        scheduled, waited = placing.scheduler_times("thread-self")
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return (
-            scheduled,
-            (waited + self.waited_elsewhere) / 1e9,
+    def _counters(self) -> Counters:
+        waited = placing.scheduler_times("thread-self")[1] / 1e9
+        reaped = resource.getrusage(resource.RUSAGE_CHILDREN)
+        children = reaped.ru_utime + reaped.ru_stime + placing.living_descendants_seconds()
+        return Counters(
             resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw,
             time.thread_time(),
-            time.process_time() + children.ru_utime + children.ru_stime,
+            waited,
+            self._command_ran,
+            self._command_waited,
+            time.process_time() + children,
         )
 
 
@@ -70,7 +95,8 @@ class Session:
 
     def await_turn(self) -> None:
         """Both sides fork at the same time, but user code runs on one side at a time."""
-        self._starts_with_a_call = self._exchange({})["first_call"]
+        step = self._exchange({"priority_raised": placing.has_priority()})
+        self._starts_with_a_call = step["first_call"]
         self._pinning.confine()
 
     def serve(self, call: Callable[[], object], prove: Callable[[], str | None]) -> NoReturn:

@@ -40,13 +40,14 @@ HELD_OUT = {
     "kron": lambda: (torch.kron, randn(20, 20), randn(24, 24)),
 }
 OPERATORS = HELD_OUT if os.environ.get("OPERATORS") == "held-out" else TUNED
+NAMES = list(OPERATORS)
 
 
 def make(name):
     """Each call runs the operator, then spins for a share of the CPU time that it has taken."""
     function, *arguments = OPERATORS[name]()
     shares = [float(share) for share in os.environ["PLANTED"].split()]
-    share = shares[list(OPERATORS).index(name)] * (os.environ.get("SLOWED") == "1")
+    share = shares[NAMES.index(name)] * (os.environ.get("SLOWED") == "1")
     clock, owed = time.thread_time, 0.0
 
     def call():

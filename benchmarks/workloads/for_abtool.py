@@ -1,8 +1,0 @@
-import operators
-
-import abtool
-
-
-@abtool.bench(name=list(operators.OPERATORS))
-def op(name):
-    return operators.make(name)
