@@ -16,9 +16,11 @@ LOOPS = [
 ]
 WORK = """
 #include <stdlib.h>
+volatile long more = %d;
 int main(int count, char **words) {
-    volatile unsigned long state = 1;
-    for (long i = 0; i < (atoi(words[1]) ? %d : 10000000); i++) state = state * 31 + (state >> 7);
+    unsigned long state = count;
+    for (long i = 10000000 + atoi(words[1]) * more; i; i--) state = state * 31 + (state >> 7);
+    return !state;
 }
 """
 
@@ -78,7 +80,7 @@ def kernels(folder, count):
 
 def commands(folder):
     """A program, of which one of two invocations does 3% more work in B."""
-    versions = [{"work.c": WORK % steps} for steps in (10_000_000, 10_300_000)]
+    versions = [{"work.c": WORK % more} for more in (1, 300_000)]
     table = '[commands]\n0 = "./work 0"\n1 = "./work 1"\n'
     trees = _built(folder, versions, "cc -O2 work.c -o work", table)
     return Scenario(folder, {"0": 1.0, "1": 1.03}, ["a", "b"], side_envs=trees)

@@ -48,7 +48,7 @@ TRIALS = {
     ),
     "commands": (
         [scenarios.commands],
-        [(abtool, {}, 20), *((hyperfine, {"runs": n}, 10) for n in (30, 100))],
+        [(abtool, {}, 20), *((hyperfine, {"runs": n}, 10) for n in (100, 300))],
     ),
 }
 COLUMNS = ["Trial", "Machine", "Tool", "Runs all right", "Found", "False alarms", "Undecided"]

@@ -1,8 +1,14 @@
 """Benchmarks that are commands in a recipe."""
 
+import os
+import resource
+
 import pytest
 from fixtures.projects import Repo
 from fixtures.running import A_AND_B, compare, write
+from fixtures.timed import busy_neighbour
+
+from abtool.worker.timing import Stopwatch
 
 SPIN = """
     #include <time.h>
@@ -38,8 +44,30 @@ def test_commands_alternate_beside_the_recipe_and_can_be_selected(tmp_path):
     run = compare(*A_AND_B, "--only=logs", "--threshold=500%", cwd=tmp_path)
     assert run.verdicts == {"logs": "same"}
     log = (tmp_path / "log").read_text()
-    assert "aaa" not in log and "bbb" not in log and log.count("a") == log.count("b") > 6
+    assert log.count("a") == log.count("b") < 2 * log.count("ab")
     assert not (tmp_path / "other").exists()
+
+
+def test_a_busy_neighbour_is_not_on_a_commands_clock():
+    stopwatch, allowed = Stopwatch(1, lambda: None), os.sched_getaffinity(0)
+
+    def call():
+        loop = "i=0; while [ $i -lt 3000 ]; do i=$((i + 1)); done"
+        pid = os.posix_spawn("/bin/sh", ["sh", "-c", loop], {})
+        stopwatch.await_command(pid)
+        os.waitpid(pid, 0)
+
+    def used():
+        whose = resource.RUSAGE_THREAD, resource.RUSAGE_CHILDREN
+        return sum(usage.ru_utime + usage.ru_stime for usage in map(resource.getrusage, whose))
+
+    with busy_neighbour() as cpu:
+        os.sched_setaffinity(0, [cpu])
+        try:
+            before, seconds = used(), stopwatch.time(call, 200)
+        finally:
+            os.sched_setaffinity(0, allowed)
+        assert seconds == pytest.approx(used() - before, rel=0.04)
 
 
 def test_a_command_that_stalls_once_in_fifty_runs_has_slowed(tmp_path):

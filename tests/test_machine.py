@@ -320,9 +320,8 @@ def test_a_run_that_outlasts_sudos_ticket_keeps_it_alive(root, sudo, monkeypatch
     monkeypatch.setattr(sysfs, "RENEWAL_SECONDS", 0.1)
     ticket = root.parent / "ticket"
     ticket.touch()
-    sudo.does(
-        f'find {ticket} -newermt "1 second ago" | grep -q . && touch {ticket} && shift && "$@"'
-    )
+    is_valid = f'find {ticket} -newermt "1 second ago" | grep -q .'
+    sudo.does(f'{is_valid} && touch {ticket} && shift && "$@"')
     with restored(trees.intel_pstate(root)), knobs.stabilised([2], Heard()) as found:
         assert states(found) == ["set"] * 3
         time.sleep(2)

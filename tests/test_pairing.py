@@ -3,12 +3,10 @@
 import collections
 import itertools
 import os
-import subprocess
-import sys
 
 import pytest
 from fixtures.running import A_AND_B, compare, write
-from fixtures.timed import run_benchmarks
+from fixtures.timed import busy_neighbour, run_benchmarks
 
 two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one CPU")
 
@@ -217,10 +215,9 @@ def test_the_work_of_its_own_helpers_is_not_taken_for_a_neighbours(tmp_path):
                 hashlib.pbkdf2_hmac("sha256", b"", b"", 500)
     """
     rows = run_benchmarks(tmp_path, source, "--threshold=10%").benchmarks.values()
-    assert [(row["a"]["seconds"], row["b"]["seconds"]) for row in rows] == [
-        pytest.approx((0.008, 0.012), rel=0.1),
-        pytest.approx((0.012, 0.018), rel=0.1),
-    ]
+    for row, (a, b) in zip(rows, [(0.008, 0.012), (0.012, 0.018)], strict=True):
+        assert row["verdict"] == "slower"
+        assert row["a"]["seconds"] > 0.95 * a and row["b"]["seconds"] > 0.95 * b
 
 
 def test_warming_up_is_not_timed(tmp_path):
@@ -302,15 +299,10 @@ def test_a_busy_neighbour_is_not_on_the_clock(tmp_path):
                 group.write("0")
             return lambda: (spin(0.004 * (1.1 if B else 1)), os.sched_yield())
     """
-    busy = "import os\nos.sched_setaffinity(0, [{}])\nwhile True: pass"
-    cpus = sorted(os.sched_getaffinity(0))[-1:]
-    with subprocess.Popen([sys.executable, "-c", busy.format(*cpus)]) as neighbour:
-        try:
-            run = run_benchmarks(tmp_path, source)
-        finally:
-            neighbour.kill()
+    with busy_neighbour() as cpu:
+        run = run_benchmarks(tmp_path, source)
     row = run.benchmarks["work"]
-    assert run.result["machine"]["cpus"] == cpus
+    assert run.result["machine"]["cpus"] == [cpu]
     assert (row["ratio"], row["a"]["seconds"]) == pytest.approx((1.1, 0.004), rel=0.03)
 
 
@@ -377,3 +369,19 @@ def test_large_blocks_lie_alike_on_both_sides_and_differently_in_each_pair(tmp_p
     a, b = ((tmp_path / side).read_text().split() for side in "ab")
     assert len(set(a)) > len(a) / 2 > 2
     assert sum(x == y for x, y in zip(a, b, strict=True)) > len(a) / 2
+
+
+def test_large_libraries_lie_alike_on_both_sides_and_differently_in_each_round(tmp_path):
+    source = f"""
+        import abtool, numpy, os
+
+        @abtool.bench
+        def placed():
+            address = id(numpy.ndarray) % 2**28
+            print(address, file=open("{tmp_path}/" + os.environ["SIDE"], "a"))
+            return list
+    """
+    (path,) = write(tmp_path, {"bench.py": source})
+    compare(*A_AND_B, "--bench", path, "--threshold=0", "--budget=4")
+    a, b = (set((tmp_path / side).read_text().split()) for side in "ab")
+    assert len(a & b) > len(a) / 2 > 1

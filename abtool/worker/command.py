@@ -40,8 +40,7 @@ class Command:
             file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)],
             setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # Python ignores these
         )
-        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-        self._stopwatch.count_command(pid)
+        self._stopwatch.await_command(pid)
         if status := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):
             raise CommandError(outcomes.of_status(status))
 

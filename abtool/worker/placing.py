@@ -116,9 +116,10 @@ def raise_session_priority() -> None:
 
 
 def shift_addresses(seed: int) -> None:
-    """Have what is loaded from now on lie at addresses that follow from the seed.
+    """Have the large libraries loaded from now on lie at addresses that follow from the seed.
 
-    They stay as random as the kernel makes them, but both sides get the same luck.
+    They stay as random as the kernel makes them, but both sides get the same luck. Small ones go
+    into holes between earlier mappings.
     """
     chance, size = random.Random(seed), ctypes.c_size_t
     maps, heap = (chance.randrange(0, _SPAN, mmap.PAGESIZE) for _ in range(2))

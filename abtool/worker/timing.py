@@ -27,6 +27,8 @@ class Counters(NamedTuple):
     command_ran: float
     command_waited: float
     """These two are of the main threads of commands that it has waited for."""
+    late: float
+    """What of `waited` came after a command had ended, and so was for a neighbour."""
     used: float
     """By all its threads and descendants."""
 
@@ -40,12 +42,15 @@ class Stopwatch:
 
     def __init__(self, cpus: int, synchronize: Callable[[], None]) -> None:
         self._cpus, self._synchronize = cpus, synchronize
-        self._command_ran = self._command_waited = 0.0
+        self._command_ran = self._command_waited = self._late = 0.0
         # Kernels that have no scheduler statistics, such as gVisor, count CPU time too coarsely.
         self._trusts_cpu_time = any(placing.scheduler_times("thread-self"))
 
-    def count_command(self, pid: int) -> None:
-        """Call it when the process has ended, and before it is reaped."""
+    def await_command(self, pid: int) -> None:
+        """Returns when the process has ended, and leaves it to be reaped."""
+        before = _waited()
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        self._late += _waited() - before
         ran, waited = placing.scheduler_times(str(pid))
         self._command_ran += ran / 1e9
         self._command_waited += waited / 1e9
@@ -64,12 +69,12 @@ class Stopwatch:
         helpers = max(spent.used - spent.ran - (self._cpus - 1) * wall, 0)
         # A thread's CPU time also leaves out what a hypervisor took.
         own = spent.ran if self._trusts_cpu_time and not spent.sleeps else wall - spent.waited
-        own += min(spent.waited, helpers)
+        own += min(spent.waited - spent.late, helpers)
         own -= max(spent.command_waited - max(helpers - spent.command_ran, 0), 0)
         return max(min(wall, max(own, spent.used / self._cpus)), 1e-9)
 
     def _counters(self) -> Counters:
-        waited = placing.scheduler_times("thread-self")[1] / 1e9
+        waited = _waited()
         reaped = resource.getrusage(resource.RUSAGE_CHILDREN)
         children = reaped.ru_utime + reaped.ru_stime + placing.living_descendants_seconds()
         return Counters(
@@ -78,8 +83,13 @@ class Stopwatch:
             waited,
             self._command_ran,
             self._command_waited,
+            self._late,
             time.process_time() + children,
         )
+
+
+def _waited() -> float:
+    return placing.scheduler_times("thread-self")[1] / 1e9
 
 
 class Session:
