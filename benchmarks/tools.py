@@ -62,14 +62,18 @@ def _write(scenario, name, template, **more):
     text = template.format(**{"module": scenario.module, "names": list(scenario.planted), **more})
     (scenario.folder / name).parent.mkdir(exist_ok=True)
     (scenario.folder / name).write_text(text)
+    return scenario.folder / name
+
+
+def bench_file(scenario):
+    return _write(scenario, "for_abtool.py", FOR_ABTOOL)
 
 
 def abtool(scenario):
     command = [sys.executable, "-m", "abtool", "compare", *scenario.sides, "--runtime=local"]
     command += [f"--threshold={scenario.threshold:.1%}", "--json=../result.json"]
     if scenario.module:
-        _write(scenario, "for_abtool.py", FOR_ABTOOL)
-        command.append("--bench=for_abtool.py")
+        command.append(f"--bench={bench_file(scenario)}")
     _run(scenario, *command, "--budget=0.01", statuses=(0, 3))
 
     def once():

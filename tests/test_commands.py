@@ -2,12 +2,15 @@
 
 import os
 import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 from fixtures.projects import Repo
 from fixtures.running import A_AND_B, compare, write
 from fixtures.timed import busy_neighbour
 
+from abtool.worker import placing
 from abtool.worker.timing import Stopwatch
 
 SPIN = """
@@ -48,26 +51,29 @@ def test_commands_alternate_beside_the_recipe_and_can_be_selected(tmp_path):
     assert not (tmp_path / "other").exists()
 
 
-def test_a_busy_neighbour_is_not_on_a_commands_clock():
-    stopwatch, allowed = Stopwatch(1, lambda: None), os.sched_getaffinity(0)
+def clock_and_cpu_time(cpu):
+    os.sched_setaffinity(0, [cpu])
+    os.setsid()
+    placing.raise_priority()
+    placing.raise_session_priority()
+    stopwatch = Stopwatch(1, lambda: None)
 
     def call():
-        loop = "i=0; while [ $i -lt 3000 ]; do i=$((i + 1)); done"
+        loop = "i=0; while [ $i -lt 6000 ]; do i=$((i + 1)); done"
         pid = os.posix_spawn("/bin/sh", ["sh", "-c", loop], {})
         stopwatch.await_command(pid)
         os.waitpid(pid, 0)
 
-    def used():
-        whose = resource.RUSAGE_THREAD, resource.RUSAGE_CHILDREN
-        return sum(usage.ru_utime + usage.ru_stime for usage in map(resource.getrusage, whose))
+    start = time.process_time()
+    seconds = sum(stopwatch.time(call, 1) for _ in range(200))
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return seconds, time.process_time() - start + children.ru_utime + children.ru_stime
 
-    with busy_neighbour() as cpu:
-        os.sched_setaffinity(0, [cpu])
-        try:
-            before, seconds = used(), stopwatch.time(call, 200)
-        finally:
-            os.sched_setaffinity(0, allowed)
-        assert seconds == pytest.approx(used() - before, rel=0.04)
+
+def test_a_busy_neighbour_is_not_on_a_commands_clock():
+    with busy_neighbour() as cpu, ProcessPoolExecutor(1) as sibling:
+        seconds, used = sibling.submit(clock_and_cpu_time, cpu).result()
+    assert seconds == pytest.approx(used, rel=0.03)
 
 
 def test_a_command_that_stalls_once_in_fifty_runs_has_slowed(tmp_path):
