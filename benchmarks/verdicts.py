@@ -3,7 +3,7 @@
     pip install torch asv virtualenv pyperf    # and hyperfine, from the system's packages
     python benchmarks/verdicts.py
 
-All of it takes about two hours. It prints a Markdown row for each tool as it goes.
+All of it takes about two and a half hours. It prints a Markdown row for each tool as it goes.
 """
 
 import argparse
@@ -36,15 +36,15 @@ TRIALS = {
     ),
     "no-change-12": (
         [partial(scenarios.kernels, count=12)],
-        [(abtool, {}, 100), (asv, {"rounds": 2}, 5)],
+        [(abtool, {}, 50), (asv, {"rounds": 2}, 5)],
     ),
     "no-change-500": (
         [partial(scenarios.kernels, count=500)],
-        [(abtool, {}, 2)],
+        [(abtool, {}, 1), (asv, {"rounds": 2}, 1)],
     ),
     "one-percent": (
         [partial(scenarios.operators, which="held-out", only=n) for n in range(10)],
-        [(abtool, {}, 10), (asv, {"rounds": 12}, 5)],
+        [(abtool, {}, 10), (asv, {"rounds": 12}, 3)],
     ),
     "commands": (
         [scenarios.commands],
@@ -98,10 +98,11 @@ def row(made, tool, setting, runs):
         start = time.monotonic()
         found = once()
         seconds.append(time.monotonic() - start)
-        scored = score(found, scenario.planted)
-        counts.update(scored)
-        if not scored["right"] or scored["held"] < scored["claimed"]:
-            print(f"{tool.__name__}, {seconds[-1]:.0f} s: {found}", file=sys.stderr, flush=True)
+        counts.update(score(found, scenario.planted))
+        for name, (verdict, interval) in found.items():
+            one = score({name: (verdict, interval)}, scenario.planted)
+            if not one["right"] or one["held"] < one["claimed"]:
+                print(tool.__name__, number, name, verdict, interval or "", file=sys.stderr)
     return [
         " ".join([tool.__name__, *(f"{key}={value}" for key, value in setting.items())]),
         f"{counts['right']} of {runs}",

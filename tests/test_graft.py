@@ -201,6 +201,19 @@ def test_a_benchmark_proves_its_library_after_its_set_up(tmp_path, host, libs):
     assert "the host's toy_version is in" in run.out
 
 
+def test_a_timed_command_runs_the_graft_or_gives_no_result(tmp_path, host, libs):
+    recipe = """
+        [commands]
+        grafted = "python3 -c 'import toyhost; exit(toyhost.lib.host_version() - 2)'"
+        unrelated = "true"
+    """
+    write(tmp_path, {"abtool.toml": recipe})
+    run = compare("--host", host, *libs, cwd=tmp_path)
+    assert (run.status, run.verdicts) == (1, {"grafted": "failed"})
+    assert run.benchmarks["grafted"]["a"]["failure"] is None
+    assert "unrelated: it never imported" in run.result["errors"][0]
+
+
 def test_a_host_that_links_dynamically(tmp_path, libs):
     dynamic = toy.host(tmp_path, dynamic=True)
     assert shown(show(tmp_path, VERSION, "--host", dynamic, *libs)) == ("version 2", "version 3")
