@@ -76,7 +76,7 @@ def compiling(folder):
 
 
 def score(found, planted):
-    counts = collections.Counter(runs=1, right=1)
+    counts = collections.Counter(right=1)
     for name, (verdict, _) in found.items():
         truth = "slower" if planted[name] > 1 else "same"
         counts["planted"] += truth == "slower"

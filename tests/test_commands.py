@@ -47,7 +47,7 @@ def test_commands_alternate_beside_the_recipe_and_can_be_selected(tmp_path):
     run = compare(*A_AND_B, "--only=logs", "--threshold=500%", cwd=tmp_path)
     assert run.verdicts == {"logs": "same"}
     log = (tmp_path / "log").read_text()
-    assert log.count("a") == log.count("b") < 2 * log.count("ab")
+    assert 6 < log.count("a") == log.count("b") < 2 * log.count("ab")
     assert not (tmp_path / "other").exists()
 
 

@@ -14,6 +14,8 @@ CONFIDENCE = 0.95
 LEAST_ROUNDS = 3
 BEYOND_LAYOUT = 5.0
 """No luck in a process's memory layout is worth this factor."""
+LEAST_SHARED = 0.06
+"""The forks of a round are taken to have at least this part of their variance in common."""
 
 Rounds = Sequence[Sequence[float]]
 """For one side: each round's forks, as seconds per call."""
@@ -27,8 +29,8 @@ class Estimate(NamedTuple):
 class Noise(NamedTuple):
     size: float
     """A pair's standard deviation, over the radius of an interval that is likely to decide."""
-    shared: float = 0.06
-    """The part of its variance that all forks of a round have in common. Never less than this."""
+    shared: float = LEAST_SHARED
+    """The part of its variance that all forks of a round have in common."""
 
 
 def estimate(a: Rounds, b: Rounds, comparisons: int) -> Estimate:
@@ -103,7 +105,7 @@ def noise(a: Rounds, b: Rounds, threshold: float) -> Noise:
     room = max(threshold, abs(float(logs.mean())) - threshold / 2, 1e-4)
     variance, (squares, freedom) = float(logs.var(ddof=1)), _scatter_of_forks(a, b)
     shared = 1 - squares / freedom / variance if freedom > 3 and variance else 0
-    return Noise(math.sqrt(variance) / (0.75 * room), max(shared, Noise(0).shared))
+    return Noise(math.sqrt(variance) / (0.75 * room), max(shared, LEAST_SHARED))
 
 
 def forks_wanted(
