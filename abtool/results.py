@@ -1,4 +1,4 @@
-"""The result of a compare: what is saved as JSON, and what every report is made from."""
+"""The result of a job: what is saved as JSON, and what every report is made from."""
 
 import enum
 import json
@@ -17,6 +17,7 @@ MARKDOWN_END = b"<!-- abtool report -->\n"
 Outcome = Literal["pass", "wrong", "error", "crash", "hang", "oom", "skipped"]
 CaseVerdict = Literal["fixed", "regressed", "failing", "passing", "flaky", "skipped"]
 BenchmarkVerdict = Literal["slower", "faster", "same", "undecided", "failed"]
+Direction = Literal["regressed", "fixed", "slower", "faster"]
 
 
 class Exit(enum.IntEnum):
@@ -52,6 +53,12 @@ class Case(Struct, kw_only=True):
     a: CaseSide
     b: CaseSide
     note: str = ""
+    rounds: list[tuple[int, int, int]] = []
+    """Runs a side, and the failures of A and of B."""
+    needs: Literal["fork", "teardown", "plain"] = "fork"
+    """The cheapest kind of run that shows its failure."""
+    seconds: float = 0.0
+    """Of its longest forked run that ended by itself."""
 
 
 class BenchmarkSide(Struct, kw_only=True):
@@ -123,6 +130,68 @@ class Side(Struct, kw_only=True):
     """False when it came from the cache or needed no build."""
 
 
+class Commit(Struct, kw_only=True):
+    id: str
+    """A full hash, or `name==version` for a release."""
+    sub: str | None = None
+    subject: str = ""
+    author: str = ""
+    date: str = ""
+    files: list[str] = []
+    link: str | None = None
+
+
+class Sighting(Struct, kw_only=True):
+    """What one variant showed of one difference."""
+
+    rounds: int = 0
+    runs: int = 0
+    failures: int = 0
+    """With the signature of the end that fails."""
+    ratio: float | None = None
+    """Its time over that of the old end."""
+    untestable: str = ""
+
+
+class Step(Struct, kw_only=True):
+    commit: str
+    sub: str | None = None
+    subject: str = ""
+    patches: list[str] = []
+    built: bool = False
+    build_seconds: float = 0.0
+    measure_seconds: float = 0.0
+    unbuildable: str = ""
+    same_as: str | None = None
+    """An earlier step or an end that has the same binary."""
+    seen: dict[str, Sighting] = {}
+
+
+class Culprit(Struct, kw_only=True):
+    name: str
+    direction: Direction
+    commits: list[str]
+    """Several only when they cannot be told apart."""
+    probability: float
+    only_in: Literal["A", "B"]
+    details: list[Commit]
+    via: list[Commit] = []
+    """The commits that moved its submodule, outermost first."""
+    compared: tuple[str, str]
+    """The commits on either side of it, in the order of A and B."""
+    seen: tuple[Sighting, Sighting] | None = None
+    """On those two, for a failure."""
+    ratio: float | None = None
+    interval: tuple[float, float] | None = None
+    """Between those two, for a timing."""
+
+
+class Bisection(Struct, kw_only=True):
+    steps: list[Step] = []
+    unlocated: dict[str, str] = {}
+    """The differences that have no culprit, with the reason."""
+
+
 class Result(Struct, kw_only=True):
     tool: str = "abtool"
     format: int = FORMAT
@@ -140,7 +209,8 @@ class Result(Struct, kw_only=True):
     machine: Machine | None = None
     not_exercised: dict[str, str] = {}
     """Benchmarks that cannot run here, with the reason. Such cases are `skipped` in `cases`."""
-    culprits: list[Any] = []
+    culprits: list[Culprit] = []
+    bisection: Bisection | None = None
     findings: list[Any] = []
     notes: list[str] = []
     errors: list[str] = []
@@ -153,6 +223,11 @@ class Result(Struct, kw_only=True):
         ):
             return Exit.REGRESSED
         return Exit.UNFINISHED if self.errors else Exit.OK
+
+    @property
+    def bisect_status(self) -> Exit:
+        finished = self.bisection and not (self.bisection.unlocated or self.errors)
+        return Exit.OK if finished else Exit.UNFINISHED
 
 
 def publishable(result: Result) -> Result:

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from abtool.cli import compare, demo, doctor, init, report
+from abtool.cli import bisect, compare, demo, doctor, init, options, report
 from abtool.cli.bars import Bars
 from abtool.errors import AbtoolError, without_passwords
 
@@ -20,7 +20,7 @@ INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # the files of a large tree are many objects, and none is garbage
     words = list(sys.argv[1:] if argv is None else argv)
-    args = _parser().parse_args(compare.attach_dashed_values(words))
+    args = _parser().parse_args(options.attach_dashed_values(words))
     args.command_line = shlex.join(["abtool", *words])
     # SIGINT too, because a shell script starts its background jobs with it ignored.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -59,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_folder(parser, Path())
-    for module in (compare, report, doctor, demo, init):
+    for module in (compare, bisect, report, doctor, demo, init):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False

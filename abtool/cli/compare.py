@@ -1,9 +1,8 @@
 """Build both sides, run cases and benchmarks, and report."""
 
 import argparse
-import math
 
-from abtool.cli import output
+from abtool.cli import options, output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,151 +11,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("b", metavar="B", help="the new side")
 
-    add = parser.add_argument_group("the sides").add_argument
-    add("--sub", metavar="PATH", help="the refs are of this submodule, at any depth")
-    add("--lib", metavar="DIR", help="the refs are of this clone, and are grafted into --host")
-    add(
-        "--host",
-        default="auto",
-        metavar="auto|source|pip:SPEC|python:PATH",
-        help="rebuild the host from source, or graft into a prebuilt one",
+    parser.add_argument(
+        "--bisect", action="store_true", help="go on to find the commit behind each difference"
     )
-    add(
-        "--cmake-arg",
-        dest="cmake_args",
-        metavar="ARG",
-        action="append",
-        default=[],
-        help="for the library's build when grafting (repeatable)",
-    )
-    for side in "ab":
-        add(
-            f"--{side}-env",
-            metavar="K=V",
-            type=_variable,
-            action="append",
-            default=[],
-            help=f"environment for the runs of {side.upper()} (repeatable)",
-        )
-        add(
-            f"--{side}-patch",
-            dest=f"{side}_patches",
-            metavar="X",
-            action="append",
-            default=[],
-            help=f"a patch file or a commit to put on {side.upper()} (repeatable)",
-        )
-    add("--recipe", metavar="NAME|FILE", help="default: abtool.toml, else a built-in one that fits")
-    add(
-        "--runtime",
-        choices=("auto", "docker", "local"),
-        default="auto",
-        help="auto takes a container engine for git refs, when one answers",
-    )
-
-    add = parser.add_argument_group("what to run").add_argument
-    add(
-        "--case",
-        dest="cases",
-        metavar="FILE",
-        action="append",
-        default=[],
-        help="run this, and nothing of the recipe's (repeatable)",
-    )
-    add(
-        "--bench",
-        dest="benches",
-        metavar="FILE",
-        action="append",
-        default=[],
-        help="the same, for benchmarks",
-    )
-    add(
-        "--only",
-        metavar="GLOB",
-        action="append",
-        default=[],
-        help="select by name; * and ? match, brackets are literal (repeatable)",
-    )
-    add(
-        "--threads",
-        metavar="N,...",
-        type=_threads,
-        default=[1],
-        help="thread counts for benchmarks, such as 1,all (default: 1)",
-    )
-    add(
-        "--threshold",
-        metavar="PERCENT",
-        type=_percent,
-        default=0.02,
-        help="smallest change that matters (default: 2%%)",
-    )
-    add("--budget", metavar="SECONDS", type=_seconds, help="cap on measuring time, builds aside")
-    add(
-        "--timeout",
-        metavar="SECONDS",
-        type=_seconds,
-        default=60.0,
-        help="when a case counts as hung (default: 60)",
-    )
-    output.add_arguments(parser)
+    options.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from dataclasses import fields
-
     from abtool.cli.bars import Bars
-    from abtool.jobs.compare import Options, compare
+    from abtool.jobs.options import Options
+
+    if args.bisect:
+        from abtool.jobs.bisect import bisect as job
+    else:
+        from abtool.jobs.compare import compare as job
 
     outputs = output.checked_paths(args)
-    given = {
-        field.name: getattr(args, field.name) for field in fields(Options) if field.name in args
-    }
-    given |= {"a_env": dict(args.a_env), "b_env": dict(args.b_env), "outputs": [*outputs.values()]}
-    result = compare(Options(**given), Bars(), args.command_line)
+    result = job(Options(**options.given(args, outputs)), Bars(), args.command_line)
     output.deliver(result, outputs)
     return result.exit_status
-
-
-def attach_dashed_values(words: list[str]) -> list[str]:
-    """argparse would take the value in `--cmake-arg -DX=1` for an option."""
-    rest = iter(words)
-    return [f"{word}={next(rest, '')}" if word == "--cmake-arg" else word for word in rest]
-
-
-def _variable(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    return name, value
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
-
-
-def _percent(text: str) -> float:
-    value = _number(text.removesuffix("%"))
-    # A bare 0.02 could mean 2% or 0.02%.
-    if not 0 <= value < math.inf or (value and not text.endswith("%")):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 2% or 0.5%")
-    return value / 100
-
-
-def _seconds(text: str) -> float:
-    if not 0 < (value := _number(text.removesuffix("s"))) < 1e9:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
-    return value
-
-
-def _threads(text: str) -> list[int]:
-    from abtool.machine import topology
-
-    words = text.replace("all", str(topology.cores())).replace(" ", "").split(",")
-    if not all(word.isdecimal() and int(word) for word in words):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of thread counts, such as 1,all")
-    return list(dict.fromkeys(map(int, words)))

@@ -1,4 +1,4 @@
-"""Compare two versions of a small generated C project that has planted faults."""
+"""Compare and bisect two versions of a small generated C project that has planted faults."""
 
 import argparse
 
@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     from abtool.jobs.demo import check, demo
 
     outputs = output.checked_paths(args)
-    result = demo(args.keep and args.folder / args.keep, args.runtime, Bars())
+    result, planted = demo(args.keep and args.folder / args.keep, args.runtime, Bars())
     output.deliver(result, outputs)
-    check(result)
+    check(result, planted)
     return 0

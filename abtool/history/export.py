@@ -18,7 +18,10 @@ def digest(files: Mapping[str, File]) -> str:
 
 
 def write(files: Mapping[str, File], root: Path) -> None:
-    """Replace whatever is at these paths. All get one date, now, whatever their commit's is."""
+    """Replace whatever is at these paths. All get one date, now, whatever their commit's is.
+
+    Their access time is zero, so that it shows whether they get read.
+    """
     root.mkdir(parents=True, exist_ok=True)
     now = time.time_ns()
     made = {str(root)}
@@ -40,7 +43,7 @@ def write(files: Mapping[str, File], root: Path) -> None:
                 permissions = 0o777 if mode == EXECUTABLE else 0o666
                 with open(os.open(path, os.O_WRONLY | os.O_CREAT, permissions), "wb") as target:
                     target.write(content)
-            os.utime(path, ns=(now, now), follow_symlinks=False)
+            os.utime(path, ns=(0, now), follow_symlinks=False)
 
 
 def remove(path: Path) -> None:

@@ -149,6 +149,10 @@ class Repository:
                 )
         return commit
 
+    def fetch_all(self) -> list[str]:
+        """Every branch and tag of its remotes. Returns what went wrong."""
+        return self._fetch("")
+
     def knows(self, ref: str) -> bool:
         """Without fetching."""
         try:

@@ -1,4 +1,4 @@
-"""The demo: the real compare, on a generated project."""
+"""The demo: the real compare and bisection, on a generated project."""
 
 import shlex
 import tempfile
@@ -7,11 +7,11 @@ from typing import Literal
 
 from abtool import results
 from abtool.errors import AbtoolError
-from abtool.jobs.compare import Options, compare
+from abtool.jobs.bisect import Options, bisect
 from abtool.jobs.demo_project import generate
 from abtool.progress import Progress
 
-BUDGET_SECONDS = 20
+BUDGET_SECONDS = 45
 PLANTED = {
     "variation_of_empty": "regressed",
     "dot_odd_length": "fixed",
@@ -22,11 +22,13 @@ PLANTED = {
 
 def demo(
     folder: Path | None, runtime: Literal["local", "docker"], progress: Progress
-) -> results.Result:
-    """With no folder, the project is generated in a temporary one."""
+) -> tuple[results.Result, dict[str, str]]:
+    """With no folder, the project is generated in a temporary one. Also returns the culprits."""
     with tempfile.TemporaryDirectory(prefix="abtool-demo-") as temporary:
         project = generate(folder or Path(temporary))
-        command = shlex.join(["abtool", "compare", "--sub", project.sub, project.a, project.b])
+        command = shlex.join(
+            ["abtool", "compare", "--bisect", "--sub", project.sub, project.a, project.b]
+        )
         progress.say(f"Generated a C project in {project.root}. Running there: {command}")
         options = Options(
             a=project.a,
@@ -36,14 +38,16 @@ def demo(
             runtime=runtime,
             budget=BUDGET_SECONDS,
         )
-        return compare(options, progress, command)
+        return bisect(options, progress, command), project.planted
 
 
-def check(result: results.Result) -> None:
-    """The demo has done its job when it has found what was planted."""
+def check(result: results.Result, commits: dict[str, str]) -> None:
+    """The demo has done its job when it has found what was planted, and where."""
     found = {c.name: str(c.verdict) for c in result.cases} | {
         b.name: str(b.verdict) for b in result.benchmarks
     }
     for name, verdict in PLANTED.items():
         if found.get(name) != verdict:
             raise AbtoolError(f"the demo's {name} is {verdict}, but came out {found.get(name)}")
+        if not any(c.name == name and c.commits == [commits[name]] for c in result.culprits):
+            raise AbtoolError(f"the demo's {name} comes from {commits[name]}, which was not named")

@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from abtool import results
@@ -155,6 +155,25 @@ class BenchmarkRunner:
         series.open = series.imports_itself = False
         self.result.benchmarks.remove(series.row)
         self.result.not_exercised[series.row.name] = reason
+
+
+class Sampler(BenchmarkRunner):
+    """For a caller that judges the samples itself."""
+
+    def sample(self, pairs: Mapping[Series, int]) -> None:
+        """One round, with this many pairs of each."""
+        self._pairs, self._comparisons = pairs, 1
+        self.result.benchmarks = [series.row for series in pairs]
+        for series in pairs:
+            series.open = True
+        for setup, group in _groups(list(pairs)):
+            self._round(setup, group, lambda: None)
+
+    def _further_pairs(self, spent: dict[Series, float]) -> None:
+        for series in spent:
+            for _ in range(series.forks, self._pairs[series]):
+                if series.open and not series.imports_itself:
+                    self._pair(series)
 
 
 def _groups(undecided: Sequence[Series]) -> Iterator[tuple[Setup, list[Series]]]:

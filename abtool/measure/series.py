@@ -42,6 +42,8 @@ class Series:
         self.longest = 0.0
         self.seconds = 0.0
         """What its pairs have cost."""
+        self.latest: list[Ending | None] = [None, None]
+        """How each side of the last pair ended, if it did by itself."""
         self._paces: Sequence[pace.Pace] = ()
         self._first = random.randrange(2)
         self._new_round = True
@@ -156,7 +158,7 @@ class Series:
         self._new_round = False
 
     def _count_failures(self, runners: Sequence[Runner]) -> None:
-        ended = [runner.ended for runner in runners]
+        ended = self.latest = [runner.ended for runner in runners]
         if any(ended):
             self._fails_after = max(self._fails_after, *(r.all_calls for r in runners if r.ended))
             for side, runner in zip((self.row.a, self.row.b), runners, strict=True):

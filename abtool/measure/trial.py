@@ -65,7 +65,17 @@ class Trial:
     def row(self) -> results.Case:
         assert self.verdict
         a, b = map(_summary, self.endings)
-        return results.Case(name=self.item.name, verdict=self.verdict, a=a, b=b, note=self.note)
+        in_forks = self.fails_before_teardown or not self.has_failed
+        return results.Case(
+            name=self.item.name,
+            verdict=self.verdict,
+            a=a,
+            b=b,
+            note=self.note,
+            rounds=[(done.runs, done.a, done.b) for done in self.rounds],
+            needs="plain" if self.plain else "fork" if in_forks else "teardown",
+            seconds=self.longest,
+        )
 
 
 def _summary(endings: list[Ending]) -> results.CaseSide:

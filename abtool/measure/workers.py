@@ -180,9 +180,10 @@ class Workers:
         self.close()
         self._setup, start = setup, time.monotonic()
         self._seed = random.getrandbits(32)
-        started = {side: self._start(side) for side in random.sample((0, 1), 2)}
-        self._current = [started[0], started[1]]
-        for side in (0, 1):
+        sides = range(len(self._stages))
+        started = {side: self._start(side) for side in random.sample(sides, len(sides))}
+        self._current = [started[side] for side in sides]
+        for side in sides:
             try:
                 self._current[side].ready()
             except WorkerLostError:

@@ -5,8 +5,8 @@ import re
 import jinja2
 
 from abtool.folders import shipped
-from abtool.report import wording
-from abtool.results import MARKDOWN_END, Result
+from abtool.report import culprits, wording
+from abtool.results import MARKDOWN_END, Commit, Result
 
 
 def render(result: Result) -> str:
@@ -16,8 +16,10 @@ def render(result: Result) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"code": code, "cell": cell, "block": block}
-    text = environment.get_template("report.md.j2").render(result=result, wording=wording)
+    environment.filters |= {"code": code, "cell": cell, "block": block, "link": link}
+    text = environment.get_template("report.md.j2").render(
+        result=result, wording=wording, culprits=culprits
+    )
     return re.sub(r"\n*$", "\n\n", text, count=1) + MARKDOWN_END.decode()
 
 
@@ -38,6 +40,13 @@ def block(text: str) -> str:
     """Users' text of several lines."""
     lines = wording.printable(text).strip("\n")
     return f"{_fence(lines, 3)}text\n{lines}\n{_fence(lines, 3)}"
+
+
+def link(commit: Commit) -> str:
+    """A saved result can hold any text where a link belongs."""
+    label = code(culprits.short(commit.id))
+    is_ours = re.fullmatch(r"https://github\.com/[\w./-]+", commit.link or "")
+    return f"[{label}]({commit.link})" if is_ours else label
 
 
 def _fence(text: str, least: int) -> str:

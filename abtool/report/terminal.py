@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from abtool.report import wording
+from abtool.report import culprits, wording
 from abtool.report.wording import printable
 from abtool.results import Exit, Result
 
@@ -73,13 +73,42 @@ def _parts(result: Result) -> Iterator[RenderableType]:
     for row in result.benchmarks:
         if failure := row.b.failure or row.a.failure:
             yield Text(printable(f"{row.name}: {failure.detail}"))
+    yield from _culprits(result)
     for line in (*result.notes, *result.errors):
         yield Text(printable(line), "yellow")
     status = result.exit_status
     yield Text.assemble(
         (f"{wording.HEADLINES[status]}. ", f"bold {_HEADLINE_COLOURS[status]}"),
         wording.counts(result) + wording.caveats(result),
+        f" {culprits.headline(result)}" if result.bisection else "",
     )
+
+
+def _culprits(result: Result) -> Iterator[RenderableType]:
+    if not result.bisection:
+        return
+    if steps := result.bisection.steps:
+        rows = [[culprits.short(s.commit), s.subject, culprits.outcome(s)] for s in steps]
+        yield _table(["Step", "Subject", "Seen"], rows)
+    for group in culprits.by_commit(result):
+        first, commit = group[0], group[0].details[0]
+        lines = [f"{culprits.short(c.id)} {c.subject}" for c in first.details[1:]]
+        if not lines:
+            lines = [
+                f"{commit.author} {commit.date[:10]}",
+                culprits.files(commit),
+                commit.link or "",
+            ]
+        lines += [f"In {commit.sub}. " * bool(commit.sub) + culprits.arm(first)]
+        lines += (f"Brought in by {culprits.short(c.id)} {c.subject}" for c in first.via)
+        yield Text(printable(f"{culprits.named(first)} {commit.subject}"), "bold")
+        yield from (Text(printable(f"    {line}")) for line in lines if line.strip())
+        yield _table(
+            ["Difference", "Verdict", "Probability", "Compared with its parent"],
+            [[c.name, c.direction, culprits.probability(c), culprits.evidence(c)] for c in group],
+        )
+    for name, why in result.bisection.unlocated.items():
+        yield Text(printable(f"{name} was not located: {why}"), "yellow")
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:

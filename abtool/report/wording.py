@@ -2,7 +2,18 @@
 
 import re
 
-from abtool.results import Benchmark, Case, CaseSide, Ending, Exit, Machine, Result, Side, Suite
+from abtool.results import (
+    Benchmark,
+    Case,
+    CaseSide,
+    Culprit,
+    Ending,
+    Exit,
+    Machine,
+    Result,
+    Side,
+    Suite,
+)
 
 CASE_ORDER = ("regressed", "fixed", "flaky", "failing", "skipped", "passing")
 BENCHMARK_ORDER = ("failed", "slower", "faster", "undecided", "same")
@@ -101,11 +112,11 @@ def duration(seconds: float | None) -> str:
     return f"{_three_figures(seconds / scale)} {unit}"
 
 
-def speed_up(row: Benchmark | Suite) -> str:
+def speed_up(row: Benchmark | Suite | Culprit) -> str:
     return "" if row.ratio is None else f"{_factor(1 / row.ratio)}x"
 
 
-def speed_up_interval(row: Benchmark | Suite) -> str:
+def speed_up_interval(row: Benchmark | Suite | Culprit) -> str:
     if row.interval is None:
         return ""
     low, high = row.interval

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,11 +26,14 @@ class Entry(NamedTuple, Generic[T]):
     facts: T
     """What the function that made the entry returned."""
     made_now: bool
+    seconds: float
+    """What making it took, whenever that was."""
 
 
 class _Seal(msgspec.Struct, Generic[T]):
     facts: T
     files: dict[bytes, tuple[int, int]]
+    seconds: float = 0.0
 
 
 def key(inputs: object) -> str:
@@ -58,17 +62,28 @@ def entry(
             if sealed.files.items() <= stamps.items():
                 for added in stamps.keys() - sealed.files.keys() - {b"seal"}:  # by a local case
                     remove(folder / os.fsdecode(added))
-                return Entry(folder, sealed.facts, False)
+                return Entry(folder, sealed.facts, False, sealed.seconds)
         remove(seal)
         remove(folder)
         folder.mkdir()
-        found = make(folder)
-        seal.write_bytes(msgspec.msgpack.encode(_Seal(found, _stamps(folder))))
-        return Entry(folder, found, True)
+        start = time.monotonic()
+        found, seconds = make(folder), time.monotonic() - start
+        seal.write_bytes(msgspec.msgpack.encode(_Seal(found, _stamps(folder), seconds)))
+        return Entry(folder, found, True, seconds)
 
 
 def is_sealed(kind: str, inputs: object) -> bool:
     return (cache_root() / kind / key(inputs) / "seal").exists()
+
+
+def hint(name: str) -> None:
+    """Note that a variant of this commit or release has been made, with whatever settings."""
+    (cache_root() / "made").mkdir(exist_ok=True)
+    (cache_root() / "made" / key(name)).touch()
+
+
+def is_hinted(name: str) -> bool:
+    return (cache_root() / "made" / key(name)).exists()
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import fnmatch
 import functools
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from abtool import results
@@ -23,6 +24,13 @@ def open_repository(folder: Path) -> Repository:
         raise UsageError(
             f"git refs need a git repository, and {folder} is not in one: {error}"
         ) from None
+
+
+def project_root(folder: Path) -> Path:
+    """The top of the working copy that holds the folder, or the folder itself."""
+    with suppress(UsageError):
+        return open_repository(folder).worktree or folder.resolve()
+    return folder.resolve()
 
 
 def open_clone(folder: Path) -> Repository:

@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlparse
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 from uv import find_uv_bin
 
 from abtool.errors import BuildError, UsageError
@@ -67,6 +68,21 @@ def resolve(
         return look_up()
     inputs = wanted, beside, _target(python), _indexes(), _local_files(wanted)
     return cache.entry("facts", inputs, list[str], look_up, progress).facts
+
+
+def releases(name: str, low: Version, high: Version, python: Interpreter) -> list[Version]:
+    """Those strictly between two that have a wheel for this Python, oldest first."""
+    options = ["pip", "compile", "-", "--no-header", "--no-annotate", "--no-deps", "--no-build"]
+    found = [high]
+    while True:
+        try:
+            wanted = f"{name}>{low.public},<{found[0].public}"
+            pin = _uv([*options, "--prerelease=disallow", *_target(python)], [wanted])
+        except BuildError as error:
+            if "No solution found" in str(error):
+                return found[:-1]
+            raise BuildError(f"cannot list the releases of {name}: {error}") from None
+        found.insert(0, Version(pin.partition("==")[2].split()[0]))
 
 
 def install(

@@ -2,9 +2,10 @@
 
 import functools
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from abtool import results
 from abtool.errors import AbtoolError, UsageError
@@ -16,11 +17,14 @@ from abtool.runtime.choose import container_runtime
 from abtool.runtime.local import LocalRuntime
 from abtool.variants import checkout, interpreter, packages, prebuilt
 from abtool.variants.checkout import Checkout
-from abtool.variants.refs import Ref
+from abtool.variants.refs import Ref, locate
 from abtool.variants.request import Sides, Spec
 from abtool.variants.source import SourceBuild
 from abtool.variants.variant import Variant
 from abtool.variants.workshop import Workshop
+
+if TYPE_CHECKING:
+    from abtool.variants.graft.grafter import Grafter
 
 Preflight = Callable[[Variant, Collection[str]], None]
 """Gets a stand-in for a variant that is about to be built, and the modules that the build adds."""
@@ -34,6 +38,8 @@ class Plan:
         if not self.folder.is_dir():
             raise UsageError(f"{sides.folder} is not a folder")
         self.notes: list[str] = []
+        self.refs: dict[int, Ref] = {}
+        self._grafter: Grafter | None = None
         self._project: Repository | None = None
         try:
             self._project = checkout.open_repository(self.folder)
@@ -43,12 +49,12 @@ class Plan:
         self.root = self._project.worktree or self.folder if self._project else self.folder
         self.in_git = bool(self._project)
         self._pythons: dict[str, interpreter.Interpreter] = {}
-        self._pips: dict[str, list[str]] = {}
+        self.pips: dict[str, list[str]] = {}
         for spec in filter(None, (*sides.specs, sides.prebuilt_host)):
             if spec.kind == "python":
                 self._pythons[spec.text] = interpreter.at(spec.value, self.folder)
             elif spec.kind == "pip":
-                self._pips[spec.text] = packages.requirements(spec.value, self.folder, progress)
+                self.pips[spec.text] = packages.requirements(spec.value, self.folder, progress)
             elif spec.kind == "lib":
                 from abtool.variants.graft.library import check_prebuilt  # slow to import
 
@@ -70,15 +76,26 @@ class Plan:
     def path(self, name: str) -> Path:
         return self.folder / os.path.expanduser(name)
 
-    def variants(self, own_files: Collection[Path], preflight: Preflight) -> list[Variant]:
-        """`own_files` are the case, benchmark and output files of this run."""
+    def variants(
+        self,
+        own_files: Collection[Path],
+        preflight: Preflight,
+        commits: Sequence[str | None] = (None, None),
+    ) -> list[Variant]:
+        """`own_files` are the case, benchmark and output files of this run.
+
+        `commits` are what the sides' names stood for earlier, to be used in their place.
+        """
         sides = self._sides
         inside = self._checkout([*own_files, self.root / load.FILE_NAME])
         both = [
-            results.Side(name=sides.a, env=dict(sides.a_env), patches=list(sides.a_patches)),
-            results.Side(name=sides.b, env=dict(sides.b_env), patches=list(sides.b_patches)),
+            results.Side(name=name, commit=commit, env=dict(env), patches=list(patches))
+            for name, commit, env, patches in (
+                (sides.a, commits[0], sides.a_env, sides.a_patches),
+                (sides.b, commits[1], sides.b_env, sides.b_patches),
+            )
         ]
-        refs = self._refs(both, inside)
+        refs = self.refs = self._refs(both, inside)
         if host := sides.prebuilt_host or self._release_host(inside, refs):
             return self._grafts(both, refs, host, inside, preflight)
         if sides.must_graft:
@@ -90,6 +107,18 @@ class Plan:
             builds[i].variant() if i in builds else self._prebuilt(side)
             for i, side in enumerate(both)
         ]
+
+    def is_built(self, ref: Ref) -> bool:
+        if self._grafter:
+            return self._grafter.build(ref.side.name, ref.library).is_cached
+        return SourceBuild(ref.side, ref.whole, self.shop).is_cached
+
+    def another(self, ref: Ref) -> Variant:
+        """Made in the way that the sides were."""
+        if self._grafter:
+            library = self._grafter.build(ref.side.name, ref.library).library()
+            return self._grafter.graft(ref.side, library)
+        return SourceBuild(ref.side, ref.whole, self.shop).variant()
 
     def _checkout(self, own_files: Collection[Path]) -> Checkout | None:
         if self._project and self.sub:
@@ -114,7 +143,7 @@ class Plan:
                 f"Uncommitted edits in {lib or self.sub or 'the project'} are in neither side."
             )
         return {
-            i: Ref(both[i], within, self.folder)
+            i: Ref(both[i], *locate(both[i], within), self.folder)
             for i, spec in enumerate(self._sides.specs)
             if spec.kind == "ref"
         }
@@ -139,7 +168,7 @@ class Plan:
         except UsageError:
             self._progress.say(f"There is no wheel of {spec} for Python {self.shop.python.minor}.")
             return None
-        self._pips[f"pip:{spec}"] = [spec]
+        self.pips[f"pip:{spec}"] = [spec]
         return Spec.parse(f"pip:{spec}")
 
     def _grafts(
@@ -164,7 +193,7 @@ class Plan:
             )
         base = self._prebuilt(results.Side(name=host.text))
         history = next((ref.library.repository for ref in refs.values()), None)
-        grafter = Grafter(base, history, self._sides.cmake_args, self.shop)
+        grafter = self._grafter = Grafter(base, history, self._sides.cmake_args, self.shop)
         builds = {i: grafter.build(ref.side.name, ref.library) for i, ref in refs.items()}
         if not all(build.is_cached for build in builds.values()):
             preflight(base, ())
@@ -216,14 +245,14 @@ class Plan:
     def _prebuilt(self, side: results.Side) -> Variant:
         if side.name in self._pythons:
             return prebuilt.from_python(side, self._pythons[side.name])
-        return prebuilt.from_pip(side, self._pips[side.name], self.shop)
+        return prebuilt.from_pip(side, self.pips[side.name], self.shop)
 
     def _sides_have(self, package: str) -> bool:
         if any(python.has(package) for python in self._pythons.values()):
             return True
-        if any(package in packages.names(wanted) for wanted in self._pips.values()):
+        if any(package in packages.names(wanted) for wanted in self.pips.values()):
             return True
-        for wanted in self._pips.values():  # it may come as a dependency
+        for wanted in self.pips.values():  # it may come as a dependency
             with suppress(AbtoolError):
                 python = interpreter.at(interpreter.local_default(), self.folder)
                 if package in packages.names(packages.resolve(wanted, python, self._progress)):

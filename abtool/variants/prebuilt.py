@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from abtool import results
-from abtool.variants import packages
+from abtool.variants import cache, packages
 from abtool.variants.interpreter import Interpreter
 from abtool.variants.variant import Variant
 from abtool.variants.workshop import Workshop
@@ -23,8 +23,12 @@ def from_pip(side: results.Side, wanted: list[str], shop: Workshop) -> Variant:
     pins = _with_companions(wanted, shop.python, shop)
     installed = packages.install(pins, shop.python, f"Installing {side.name}", shop.progress)
     site = installed.folder / "site"
+    for pin in set(wanted) & set(pins):
+        cache.hint(pin)
     side.method, side.packages, side.built = "pip", pins, installed.made_now
-    return Variant(side, shop.python, site, sites=[str(site)], folders=[site])
+    return Variant(
+        side, shop.python, site, sites=[str(site)], folders=[site], build_seconds=installed.seconds
+    )
 
 
 def spare_site(requirement: str, variant: Variant, shop: Workshop) -> Path | None:
@@ -42,17 +46,18 @@ def spare_site(requirement: str, variant: Variant, shop: Workshop) -> Path | Non
 def _with_companions(wanted: list[str], python: Interpreter, shop: Workshop) -> list[str]:
     """With what the recipe adds for these packages, such as the NumPy that a torch needs."""
     pins = packages.resolve(wanted, python, shop.progress)
-    versions = {
-        canonicalize_name(pin.name): _version(pin)
-        for pin in filter(None, map(packages.parse, pins))
-    }
-    beside = []
+    found, beside = versions(pins), []
     for text, extra in shop.recipe.packages.items():
         condition = Requirement(text)
-        version = versions.get(canonicalize_name(condition.name))
+        version = found.get(canonicalize_name(condition.name))
         if version and condition.specifier.contains(version, prereleases=True):
             beside += extra
     return packages.resolve(wanted, python, shop.progress, beside) if beside else pins
+
+
+def versions(pins: list[str]) -> dict[str, str | None]:
+    parsed = filter(None, map(packages.parse, pins))
+    return {canonicalize_name(pin.name): _version(pin) for pin in parsed}
 
 
 def _version(pin: Requirement) -> str | None:

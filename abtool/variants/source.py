@@ -10,7 +10,7 @@ from abtool import results
 from abtool.errors import BuildError, GraftError
 from abtool.history import export
 from abtool.history.snapshot import Snapshot
-from abtool.variants import cache, workspace
+from abtool.variants import cache, reads, workspace
 from abtool.variants.variant import Variant
 from abtool.variants.workshop import Workshop
 
@@ -63,6 +63,8 @@ class SourceBuild:
             library_path=[tree / folder for folder in built.facts],
             folders=[tree],
             checkout=self._checkout,
+            reads=built.folder / "read",
+            build_seconds=built.seconds,
         )
 
     def _make(self, folder: Path) -> list[str]:
@@ -73,18 +75,25 @@ class SourceBuild:
             # Built where it will stay, so that the paths that the build bakes in hold.
             export.write(self._files, tree)
             self._run(tree, log)
+            reads.save(reads.take(tree, self._files), folder / "read")
             if outputs:
                 whole = tree.rename(folder / "whole")
                 _copy_outputs(whole, outputs, tree, log)
                 export.remove(whole)
             return _search_paths(tree, tree)
 
-        def build(live: Path) -> list[str]:
+        def build(kept: workspace.Tree) -> list[str]:
+            live = kept.root
             for stale in _expand(live, outputs):
                 if stale not in self._files and not (live / stale).is_dir():
                     export.remove(live / stale)
-            self._run(live, log)
+            try:
+                self._run(live, log)
+            finally:
+                kept.take_reads()
+            reads.save(kept.read, folder / "read")
             _copy_outputs(live, outputs or ["."], tree, log)
+            reads.take(live, self._files)
             return _search_paths(live, tree)
 
         return workspace.build_in(

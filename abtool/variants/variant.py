@@ -1,10 +1,12 @@
 """A side that is ready to run."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from abtool import results
+from abtool.variants import cache
 from abtool.variants.interpreter import Interpreter
 
 
@@ -27,3 +29,20 @@ class Variant:
     """The working copy that `tree` is a built version of."""
     keeps_pythonpath: bool = False
     """The user's PYTHONPATH is part of how its interpreter is set up."""
+    reads: Path | None = None
+    """The list of the sources that its build read."""
+    build_seconds: float = 0.0
+
+    def identity(self) -> str:
+        """The same for two variants that run the same bytes. It reads all that was built."""
+        if self.side.method == "pip":
+            return cache.key(self.tree.parent.name)
+        root = self.tree / "lib" if self.graft else self.tree
+        paths = sorted(p for p in root.rglob("*") if "__pycache__" not in p.parts)
+        return cache.key([(str(p.relative_to(root)), _content(p)) for p in paths])
+
+
+def _content(path: Path) -> object:
+    if path.is_symlink():
+        return str(path.readlink())
+    return path.is_file() and (cache.sha256(path), os.access(path, os.X_OK))

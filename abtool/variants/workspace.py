@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -13,26 +14,52 @@ from abtool.folders import cache_root
 from abtool.history import export
 from abtool.history.snapshot import File
 from abtool.progress import Progress
-from abtool.variants import cache
+from abtool.variants import cache, reads
 
 T = TypeVar("T")
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
 _Written = dict[bytes, tuple[str, str, int, int]]
 
 
+class Earlier(NamedTuple):
+    """A header as the last build saw it."""
+
+    content: bytes
+    mtime_ns: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Earlier":
+        return cls(path.read_bytes(), path.stat().st_mtime_ns)
+
+
+@dataclass
+class Tree:
+    root: Path
+    files: Mapping[str, File]
+    changed: set[str]
+    """Written or deleted since the last build."""
+    reshaped: bool
+    """Files came or went."""
+    headers: dict[Path, Earlier]
+    """Those that were rewritten."""
+    read: set[str]
+    """By any build in this tree: a build does not read again what is up to date."""
+
+    def take_reads(self) -> set[str]:
+        """Adds to `read`, and returns what was read since the last call."""
+        latest = reads.take(self.root, self.files)
+        self.read |= latest
+        return latest
+
+
 def build_in(
-    inputs: object,
-    files: Mapping[str, File],
-    build: Callable[[Path], T],
-    progress: Progress,
-    configures: Callable[[str], bool] = lambda name: False,
+    inputs: object, files: Mapping[str, File], build: Callable[[Tree], T], progress: Progress
 ) -> T:
     """Bring the tree for these inputs to `files`, and call `build` on it.
 
     Between builds the tree is parked under another name. So a path to it that a build baked into
     a binary leads nowhere, rather than to the files of whichever ref was built last. And a tree
-    found unparked was interrupted, and may hold half-written objects: it is dropped. So is
-    one in which a file that `configures` the build changes, since it may leave generated files.
+    found unparked was interrupted, and may hold half-written objects: it is dropped.
     """
     home = cache_root() / "workspaces" / cache.key(inputs)
     live, parked, record = home / "live", home / "parked", home / "written"
@@ -41,42 +68,41 @@ def build_in(
         written: _Written = {}
         with suppress(OSError, msgspec.DecodeError):
             last = msgspec.msgpack.decode(record.read_bytes(), type=_Written)
-            if not _needs_clean_tree(parked, last, files, configures):
+            if not _hides_a_header(parked, last, files):
                 parked.rename(live)
                 written = last
         export.remove(parked)
         while True:
-            record_now = _update(live, files, written)
-            record.write_bytes(msgspec.msgpack.encode(record_now))
+            tree = _update(live, files, written, record)
+            if written:
+                tree.read = reads.load(home / "read") or set()
             try:
-                made = build(live)
+                made = build(tree)
             except BuildError:
                 if not written:
-                    live.rename(parked)
+                    _park(tree, parked)
                     raise
                 progress.say("The incremental build failed, so trying from a clean tree.")
                 export.remove(live)
                 written = {}
             else:
-                live.rename(parked)
+                _park(tree, parked)
                 return made
 
 
-def _needs_clean_tree(
-    root: Path, written: _Written, files: Mapping[str, File], configures: Callable[[str], bool]
-) -> bool:
-    before = {os.fsdecode(name): state[1] for name, state in written.items()}
-    now = {name: file.hash for name, file in files.items()}
-    if any(configures(name) for name, _ in before.items() ^ now.items()):
-        return True
-    # No build system sees that a new header hides another of its name.
-    headers = {
-        os.path.basename(name) for name in now.keys() - before.keys() if name.endswith(HEADERS)
-    }
+def _park(tree: Tree, parked: Path) -> None:
+    reads.save(tree.read, parked.with_name("read"))
+    tree.root.rename(parked)
+
+
+def _hides_a_header(root: Path, written: _Written, files: Mapping[str, File]) -> bool:
+    """No build system sees that a new header hides another of its name."""
+    new = files.keys() - map(os.fsdecode, written)
+    headers = {os.path.basename(name) for name in new if name.endswith(HEADERS)}
     return bool(headers) and any(not headers.isdisjoint(names) for _, _, names in os.walk(root))
 
 
-def _update(root: Path, files: Mapping[str, File], written: _Written) -> _Written:
+def _update(root: Path, files: Mapping[str, File], written: _Written, record: Path) -> Tree:
     """Rewrite the files that differ or that the last build edited, and delete those that went."""
 
     def state(name: str) -> tuple[str, str, int, int] | None:
@@ -86,7 +112,8 @@ def _update(root: Path, files: Mapping[str, File], written: _Written) -> _Writte
             return None
         return files[name].mode, files[name].hash, status.st_size, status.st_mtime_ns
 
-    for gone in (root / name for name in map(os.fsdecode, written) if name not in files):
+    before = set(map(os.fsdecode, written))
+    for gone in (root / name for name in before - files.keys()):
         export.remove(gone)
         with suppress(OSError):
             os.removedirs(gone.parent)
@@ -95,5 +122,10 @@ def _update(root: Path, files: Mapping[str, File], written: _Written) -> _Writte
         for name, file in files.items()
         if written.get(os.fsencode(name), ()) != state(name)
     }
+    rewritten = (root / name for name in before & changed.keys() if name.endswith(HEADERS))
+    headers = {path: Earlier.of(path) for path in rewritten if path.is_file()}
     export.write(changed, root)
-    return {os.fsencode(name): found for name in files if (found := state(name))}
+    states = {os.fsencode(name): found for name in files if (found := state(name))}
+    record.write_bytes(msgspec.msgpack.encode(states))
+    came_or_went = before ^ files.keys()
+    return Tree(root, files, came_or_went | changed.keys(), bool(came_or_went), headers, set())

@@ -10,10 +10,11 @@ from abtool.errors import BuildError, UsageError
 from abtool.history import export
 from abtool.history.snapshot import Snapshot
 from abtool.machine import cpu
-from abtool.variants import cache, workspace
-from abtool.variants.graft import library
+from abtool.variants import cache, reads, workspace
+from abtool.variants.graft import library, rebuilds
 from abtool.variants.graft.library import Contents, Library
 from abtool.variants.workshop import Run, Workshop
+from abtool.variants.workspace import Tree
 
 T = TypeVar("T")
 Target = dict[str, Any]
@@ -46,48 +47,69 @@ class CMakeBuild:
         return cache.is_sealed("libraries", self._inputs)
 
     def library(self) -> Library:
-        def build(folder: Path, target: _Shared, run: Run) -> Contents:
+        def build(folder: Path, tree: Tree, target: _Shared, run: Run) -> Contents:
             jobs = str(len(cpu.allowed()))
-            run(["cmake", "--build", "build", "--target", target.name, "--parallel", jobs])
+            try:
+                run(["cmake", "--build", "build", "--target", target.name, "--parallel", jobs])
+            finally:
+                tree.take_reads()
+            reads.save((name.removeprefix("src/") for name in tree.read), folder / "read")
             return library.keep(target.file.resolve(), target.include, folder)
 
         built = self._configured(
             "libraries", Contents, f"Building the library at {self._name}", build
         )
-        return Library(built.folder, built.facts, built.made_now)
+        return Library(built.folder, built.facts, built.made_now, built.seconds)
 
     def headers(self) -> list[Path]:
         """Only configures: some headers are generated."""
 
-        def keep(folder: Path, target: _Shared, run: Run) -> list[str]:
+        def keep(folder: Path, tree: Tree, target: _Shared, run: Run) -> list[str]:
             return library.keep_headers(target.include, folder)
 
         kept = self._configured("headers", list[str], f"Reading the headers of {self._name}", keep)
         return [kept.folder / name for name in kept.facts]
 
     def _configured(
-        self, kind: str, facts: type[T], title: str, then: Callable[[Path, _Shared, Run], T]
+        self, kind: str, facts: type[T], title: str, then: Callable[[Path, Tree, _Shared, Run], T]
     ) -> cache.Entry[T]:
         progress = self._shop.progress
 
         def make(folder: Path) -> T:
-            def build(root: Path) -> T:
-                with self._shop.building(title, root, folder / "build.log") as run:
-                    return then(folder, self._configure(root, run), run)
+            def build(tree: Tree) -> T:
+                with self._shop.building(title, tree.root, folder / "build.log") as run:
+                    made = then(folder, tree, self._prepare(tree, run), run)
+                reads.take(tree.root, tree.files)  # abtool's own, of the headers
+                return made
 
             # Headers have a tree of their own, so that asking for them costs no rebuild.
             return workspace.build_in(
-                (self._project, self._method, kind), self._files, build, progress, _configures
+                (self._project, self._method, kind), self._files, build, progress
             )
 
         return cache.entry(kind, self._inputs, facts, make, progress)
 
-    def _configure(self, root: Path, run: Run) -> _Shared:
-        """Always afresh: globs must see new files, and options their new defaults. Objects stay."""
+    def _prepare(self, tree: Tree, run: Run) -> _Shared:
+        """Configures afresh when globs may find other files, or when what it last read changed."""
+        root, earlier = tree.root, tree.headers
+        memo = root / "build" / "read-by-configure"
+        read = reads.load(memo)
+        if read is None or tree.reshaped or read & tree.changed:
+            generated = rebuilds.sweep(tree)
+            self._configure(root, run)
+            reads.save(tree.take_reads(), memo)
+            rebuilds.distrust_objects_if_hidden(tree, generated)
+            earlier |= generated
+        rebuilds.spare(tree, earlier, run)
+        targets = _targets(root / _API / "reply")
+        shared = [target for target in targets if target["type"] == "SHARED_LIBRARY"]
+        target = _choose(shared, self._shop.recipe.graft.target)
+        file = root / "build" / target["artifacts"][0]["path"]
+        return _Shared(target["name"], file, _include_folders(target, targets, root))
+
+    def _configure(self, root: Path, run: Run) -> None:
         if "cmake" not in self._shop.tools:
             raise UsageError(f"cmake is not installed {self._shop.runtime.description}")
-        export.remove(root / "build" / "CMakeCache.txt")
-        export.remove(root / _API / "reply")
         (root / _API / "query").mkdir(parents=True, exist_ok=True)
         (root / _API / "query" / "codemodel-v2").touch()
         defaults = ["-DCMAKE_BUILD_TYPE=Release", "-DBUILD_SHARED_LIBS=ON"]
@@ -98,15 +120,6 @@ class CMakeBuild:
         for name in output.partition("were not used by the project:")[2].split():
             if any(re.match(rf"-D{re.escape(name)}[=:]", argument) for argument in self._arguments):
                 self._shop.progress.say(f"The library at {self._name} has no CMake option {name}.")
-        targets = _targets(root / _API / "reply")
-        shared = [target for target in targets if target["type"] == "SHARED_LIBRARY"]
-        target = _choose(shared, self._shop.recipe.graft.target)
-        file = root / "build" / target["artifacts"][0]["path"]
-        return _Shared(target["name"], file, _include_folders(target, targets, root))
-
-
-def _configures(name: str) -> bool:
-    return name.endswith(("/CMakeLists.txt", ".cmake"))
 
 
 def _targets(reply: Path) -> list[Target]:

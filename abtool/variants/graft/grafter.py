@@ -90,6 +90,8 @@ class Grafter:
             sites=base.sites or base.python.sites,
             graft=joined.facts.plan,
             folders=[*base.folders, library.folder, joined.folder],
+            reads=library.folder / "read",
+            build_seconds=library.seconds + joined.seconds,
         )
 
     def _host_headers(self, package: Path) -> list[Path]:

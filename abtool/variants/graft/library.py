@@ -30,6 +30,7 @@ class Library:
     folder: Path
     contents: Contents
     built: bool
+    seconds: float = 0.0
 
     @property
     def path(self) -> Path:

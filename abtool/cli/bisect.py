@@ -1,0 +1,29 @@
+"""Find the commit behind each difference: between A and B, or of the last compare here."""
+
+import argparse
+
+from abtool.cli import options, output
+from abtool.errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", nargs="?", help="the old side: a git ref or pip:SPEC")
+    parser.add_argument("b", metavar="B", nargs="?", help="the new side")
+    parser.epilog = "Exit status: 0 every difference was located or there is none, else 3."
+    options.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from abtool.cli.bars import Bars
+    from abtool.jobs.bisect import Options, bisect, bisect_last
+
+    if args.a is not None and args.b is None:
+        raise UsageError("give both sides, or neither for the findings of the last compare")
+    outputs = output.checked_paths(args)
+    given = options.given(args, outputs)
+    if args.a is None:
+        result = bisect_last(progress=Bars(), command=args.command_line, **given)
+    else:
+        result = bisect(Options(**given), Bars(), args.command_line)
+    output.deliver(result, outputs)
+    return result.bisect_status

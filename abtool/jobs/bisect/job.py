@@ -1,0 +1,113 @@
+"""From the sides to the culprits: compare, unless that has been done, and then search."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from abtool import results
+from abtool.errors import AbtoolError, UsageError
+from abtool.jobs import saved
+from abtool.jobs.bisect import findings
+from abtool.jobs.bisect.descent import Descent
+from abtool.jobs.bisect.stand import Stand
+from abtool.jobs.options import Options
+from abtool.jobs.rig import Items, Rig
+from abtool.machine import turns
+from abtool.progress import Progress
+from abtool.variants import cache
+from abtool.variants.between.commits import Commits
+from abtool.variants.between.line import Line
+from abtool.variants.between.releases import Releases
+from abtool.variants.variant import Variant
+
+
+def bisect(options: Options, progress: Progress | None = None, command: str = "") -> results.Result:
+    """Compare the sides, and find the commit behind each difference. Resumes a stopped run."""
+    return _bisect(options, None, progress or Progress(), command)
+
+
+def bisect_last(
+    folder: Path = Path(), progress: Progress | None = None, command: str = "", **changes: Any
+) -> results.Result:
+    """The same, for the findings of the project's last compare. `changes` are to its options."""
+    last = saved.last_compare(folder)
+    for files in {"cases", "benches"} & changes.keys():  # that compare may have run elsewhere
+        changes = {"cases": (), "benches": (), **changes}
+        changes[files] = [str((folder / name).absolute()) for name in changes[files]]
+    changes["outputs"] = [*last.options.outputs, *changes.get("outputs", ())]
+    changes.setdefault("budget", None)
+    return _bisect(replace(last.options, **changes), last, progress or Progress(), command)
+
+
+def _bisect(
+    options: Options, last: saved.LastCompare | None, progress: Progress, command: str
+) -> results.Result:
+    if options.kinds not in ({"ref"}, {"pip"}):
+        raise UsageError(
+            f"nothing lies between {options.a} and {options.b}. To bisect, give two git refs or "
+            "two pip: releases"
+        )
+    with turns.shared(progress):
+        rig = Rig(options, progress)
+        sides = rig.sides((last.result.a.commit, last.result.b.commit) if last else (None, None))
+    fingerprint = rig.fingerprint(sides)
+    path, budget = saved.notebook_path(fingerprint), options.budget or math.inf
+    with cache.locked(path, progress):
+        notebook = saved.read(path, saved.Notebook)
+        if last and last.fingerprint != fingerprint:
+            progress.say(
+                "The files or options are not those of the last compare, so comparing again."
+            )
+        elif last and not (notebook and notebook.result == last.result):
+            notebook = saved.Notebook(result=last.result)
+        if notebook and notebook.visits:
+            progress.say("Resuming the bisection that was stopped.")
+        items, start_seconds = Items([], []), 0.0
+        if not notebook or findings.differing(notebook.result):
+            with rig.working(sides) as workers:
+                items, start = rig.items(workers), time.monotonic()
+                if not notebook:
+                    compared = rig.begin(sides[0], sides[1], command)
+                    rig.compare(workers, items, compared, budget / 2)
+                    notebook = saved.Notebook(result=results.publishable(compared))
+                budget, start_seconds = budget - (time.monotonic() - start), workers.start_seconds
+        assert notebook
+        saved.remember(rig.plan, options, fingerprint, notebook.result)
+        result = results.publishable(notebook.result)
+        result.command = "\n".join(dict.fromkeys(filter(None, (result.command, command))))
+        with closing(Stand(rig, notebook, path, budget, start_seconds)) as stand:
+            stand.save()
+            _search(stand, sides, items, result)
+        assert result.bisection
+        if not (result.bisection.unlocated and stand.budget <= 0 and notebook.visits):
+            path.unlink()
+    return results.publishable(result)
+
+
+def _search(stand: Stand, sides: Sequence[Variant], items: Items, result: results.Result) -> None:
+    bisection = result.bisection = results.Bisection()
+    if not findings.differing(result):
+        return
+    a, b = sides
+    between = (a.identity(), b.identity()) if a.side.env == b.side.env else None
+    wanted = findings.find(result, items, stand.rig.options.threads, between)
+    gone = {row.name for row in findings.differing(result)} - {one.name for one in wanted}
+    bisection.unlocated = dict.fromkeys(gone, "Its file no longer declares it.")
+    try:
+        Descent(stand, result, bisection).run(_line(stand.rig, sides), wanted)
+    except AbtoolError as error:  # the compare must still reach the user, and the notebook stay
+        bisection.unlocated |= {finding.name: str(error) for finding in wanted}
+        stand.budget = 0
+
+
+def _line(rig: Rig, sides: Sequence[Variant]) -> Line:
+    if not rig.plan.refs:
+        return Releases(rig.plan, sides)
+    options, new = rig.options, rig.plan.refs[1]
+    ends = str(sides[0].side.commit), str(sides[1].side.commit)
+    patches = list(dict.fromkeys([*options.a_patches, *options.b_patches]))
+    return Commits(rig.plan, new.unpatched, new.sub, ends, dict(options.b_env), patches)

@@ -1,0 +1,20 @@
+"""What a compare or a bisection is asked to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from abtool.variants.request import Sides
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Sides):
+    cases: Sequence[str] = ()
+    benches: Sequence[str] = ()
+    only: Sequence[str] = ()
+    threshold: float = 0.02
+    budget: float | None = None
+    timeout: float = 60.0
+    threads: Sequence[int] = (1,)
+    outputs: Sequence[Path] = ()
+    """Files that the caller will write, which are therefore not local edits to the host."""

@@ -1,0 +1,1 @@
+"""What lies between two sides, for a bisection to build: commits, or releases."""

@@ -1,0 +1,119 @@
+"""The commits of one repository of the project, between two of them."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from abtool import results
+from abtool.history.patches import patched
+from abtool.history.snapshot import Snapshot
+from abtool.history.span import Span
+from abtool.search.graph import Graph
+from abtool.variants import cache
+from abtool.variants.between.line import Line
+from abtool.variants.between.relevance import Relevance
+from abtool.variants.plan import Plan
+from abtool.variants.refs import Ref
+from abtool.variants.variant import Variant
+
+
+@dataclass
+class Commits(Line):
+    plan: Plan
+    around: Snapshot
+    """The whole project, without the user's patches."""
+    path: str
+    """Of the repository in it."""
+    ends: tuple[str, str]
+    env: dict[str, str]
+    patches: Sequence[str]
+    context: str = ""
+    """What tells `around` from others in the same bisection."""
+
+    def __post_init__(self) -> None:
+        self._span = span = Span(self.around.at_path(self.path).repository, *self.ends)
+        self.names, self.sub = span.commits, self.path or None
+        a, b = (span.index[end] for end in self.ends)
+        self.graph = Graph(span.parents, a, b, span.bases)
+        self._picks: list[list[str]] = [[] for _ in self.names]
+        self._examined: set[int] = set()
+
+    def key(self, node: int) -> str:
+        return self.context + "+".join([self.names[node], *self._picks[node]])
+
+    def make(self, node: int) -> Variant:
+        variant = self.plan.another(self._ref(node))
+        cache.hint(self.names[node])
+        variant.side.patches += self._picks[node]
+        return variant
+
+    def is_built(self, node: int) -> bool:
+        return self.plan.is_built(self._ref(node))
+
+    def describe(self, node: int) -> results.Commit:
+        commit = self._span.describe(node)
+        commit.sub = self.sub
+        return commit
+
+    def matters(self, ends: Sequence[Variant]) -> list[bool]:
+        snapshots = [self._snapshot(node) for node in (self.graph.a, self.graph.b)]
+        relevance = Relevance(ends, snapshots, self.path, self.plan.refs[1].sub)
+        matters = functools.cache(relevance.matters)
+        # A merge that equals one parent, in all that matters, adds nothing to it.
+        return [all(any(map(matters, paths)) for paths in each) for each in self._span.changes]
+
+    def cancel(self, node: int) -> list[int]:
+        if node in self._examined:
+            return []
+        self._examined.add(node)
+        graph = self.graph
+        lineage = np.flatnonzero(graph.ancestors(node) | graph.descendants(node)).tolist()
+        other_arm = np.flatnonzero(graph.candidates & (graph.only_in_a != graph.only_in_a[node]))
+        if pair := self._span.revert_pair(node, lineage):
+            pick, lacking = pair[1], graph.descendants(pair[0]) & ~graph.descendants(pair[1])
+        elif (twin := self._span.twin(node, other_arm.tolist())) is not None:
+            pair = node, twin
+            pick, lacking = node, ~graph.descendants(node) & ~graph.descendants(twin)
+        else:
+            return []
+        self._examined.update(pair)
+        for other in np.flatnonzero(lacking):
+            self._picks[other].append(self.names[pick])
+        return list(pair)
+
+    def moved(self, old: int, new: int) -> list[str]:
+        before, after = self._snapshot(old), self._snapshot(new)
+        both = (path for path in after.submodules if path in before.submodules)
+        return [path for path in both if before.entries[path] != after.entries[path]]
+
+    def inside(self, old: int, new: int, submodule: str) -> "Commits":
+        """Everything else stays as it is in `new`."""
+        before, after = self._snapshot(old), self._snapshot(new)
+        repository = after.child(submodule).repository
+        return replace(
+            self,
+            around=self.around.with_submodule(self.path, after),
+            path=f"{self.path}/{submodule}".lstrip("/"),
+            ends=(
+                repository.require(before.entries[submodule].hash),
+                after.entries[submodule].hash,
+            ),
+            context=f"{self.key(new)}/{submodule}:",
+        )
+
+    def _snapshot(self, node: int) -> Snapshot:
+        repository = self._span.repository
+        snapshot = Snapshot.at(repository, repository.require(self.names[node]))
+        for pick in self._picks[node]:
+            snapshot, _ = patched(snapshot, "", pick)
+        return snapshot
+
+    def _ref(self, node: int) -> Ref:
+        commit = self.names[node]
+        side = results.Side(
+            name=commit[:10], commit=commit, env=self.env, patches=list(self.patches)
+        )
+        whole = self.around.with_submodule(self.path, self._snapshot(node))
+        return Ref(side, whole, self.plan.refs[1].sub, self.plan.folder, lenient=True)

@@ -1,0 +1,51 @@
+"""What a bisection needs of either."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from abtool import results
+from abtool.search.graph import Graph
+from abtool.variants import cache
+from abtool.variants.variant import Variant
+
+
+class Line(ABC):
+    """Every node runs with B's environment, and with those patches of either side that apply."""
+
+    graph: Graph
+    names: list[str]
+    """Of the nodes, as `results.Commit.id`."""
+    sub: str | None = None
+
+    @abstractmethod
+    def make(self, node: int) -> Variant:
+        """Raises `AbtoolError` if it cannot be built."""
+
+    @abstractmethod
+    def describe(self, node: int) -> results.Commit: ...
+
+    def key(self, node: int) -> str:
+        """The same, in a later run, for the same sources."""
+        return self.names[node]
+
+    def may_be_built(self, node: int) -> bool:
+        """A quick guess."""
+        return cache.is_hinted(self.names[node])
+
+    def is_built(self, node: int) -> bool:
+        return self.may_be_built(node)
+
+    def matters(self, ends: Sequence[Variant]) -> list[bool]:
+        """For each node, whether it changes anything that the ends were made from."""
+        return [True] * self.graph.size
+
+    def cancel(self, node: int) -> list[int]:
+        """If another commit cancels this one, take both out of all nodes, and return the two."""
+        return []
+
+    def moved(self, old: int, new: int) -> list[str]:
+        """The submodules that point elsewhere in one node than in the other."""
+        return []
+
+    def inside(self, old: int, new: int, submodule: str) -> "Line":
+        raise NotImplementedError

@@ -1,0 +1,61 @@
+"""The releases of a package between two `pip:` sides."""
+
+from collections.abc import Sequence
+
+from packaging.version import Version
+
+from abtool import results
+from abtool.errors import UsageError
+from abtool.search.graph import Graph
+from abtool.variants import packages, prebuilt
+from abtool.variants.between.line import Line
+from abtool.variants.plan import Plan
+from abtool.variants.variant import Variant
+
+
+class Releases(Line):
+    def __init__(self, plan: Plan, ends: Sequence[Variant]) -> None:
+        self._plan, self._env = plan, ends[1].side.env
+        asked = [plan.pips[end.side.name] for end in ends]
+        old, new = (prebuilt.versions(end.side.packages) for end in ends)
+        named = set.intersection(*map(_named, asked))
+        moved = sorted(
+            name for name in named if old.get(name) and new.get(name) and old[name] != new[name]
+        )
+        if len(moved) != 1:
+            found = f"{' and '.join(moved)} both do" if moved else "none does"
+            raise UsageError(
+                f"to bisect pip: sides, one package must differ in version, and {found}"
+            )
+        (name,) = moved
+        a, b = Version(str(old[name])), Version(str(new[name]))
+        with plan.shop.progress.task(f"Listing the releases of {name}"):
+            versions = [a, *packages.releases(name, min(a, b), max(a, b), plan.shop.python), b]
+        versions.sort()
+        self.names = [f"{name}=={version}" for version in versions]
+        others = [one for one in asked[1] if name not in _named([one])]
+        self._wanted = [[pin, *others] for pin in self.names]
+        self.graph = Graph(
+            [None, *([node] for node in range(len(versions) - 1))],
+            versions.index(a),
+            versions.index(b),
+            [0],
+        )
+        self._wanted[self.graph.a], self._wanted[self.graph.b] = asked
+
+    def make(self, node: int) -> Variant:
+        side = results.Side(name=f"pip:{self.names[node]}", env=self._env)
+        return prebuilt.from_pip(side, self._wanted[node], self._plan.shop)
+
+    def describe(self, node: int) -> results.Commit:
+        return results.Commit(id=self.names[node])
+
+
+def _named(requirements: list[str]) -> set[str]:
+    """A wheel's file name begins with its package."""
+    return packages.names(
+        [
+            one.rpartition("/")[2].partition("-")[0] if one.endswith(".whl") else one
+            for one in requirements
+        ]
+    )
