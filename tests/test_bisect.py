@@ -151,7 +151,7 @@ def test_merges(tmp_path, own_cache, where):
 
 
 def test_a_branch_that_lacks_an_older_fix_is_not_blamed(history):
-    old = history.add(2, {1: FAULT})
+    history.add(2, {1: FAULT})
     history.git("checkout", "-b", "branch")
     history.add(12, path="src/other")
     history.git("checkout", "main")
@@ -159,7 +159,7 @@ def test_a_branch_that_lacks_an_older_fix_is_not_blamed(history):
     history.add(1)
     history.git("merge", "--no-edit", "branch")
     commits = history.add(4, {3: {"new": "crash"}}, tag="b")
-    assert old and named(history.bisect("start", "b")) == {"check": [[commits[3]]]}
+    assert named(history.bisect("start", "b")) == {"check": [[commits[3]]]}
 
 
 @pytest.mark.parametrize("arm", ["A", "B"])
@@ -289,12 +289,12 @@ def test_a_commit_that_moves_a_submodule_and_has_the_fault_itself(tmp_path, own_
 @pytest.mark.parametrize("outputs", ['["out"]', "[]"])
 def test_commits_that_the_build_does_not_read_cost_no_build(tmp_path, own_cache, outputs):
     history = History.begin(tmp_path / "project", {"check": CRASH}, outputs=outputs)
+    real = []
     for number, path in enumerate(["docs/{}.md", "gpu/kernel.cl", "tests/test_{}.py", "README"]):
         history.add(30, path=path)
-        commit = history.add(1, {1: FAULT} if number == 2 else {})[1]
-        planted = commit if number == 2 else None if number < 2 else planted  # noqa: F821
+        real.append(history.add(1, {1: FAULT} if number == 2 else {})[1])
     run = history.bisect("a", "HEAD")
-    assert named(run) == {"check": [[planted]]}
+    assert named(run) == {"check": [[real[2]]]}
     assert history.build_count == 2 + 2 + 1  # the ends, four commits that matter, and a parent
 
 

@@ -73,11 +73,15 @@ def notebook_path(fingerprint: str) -> Path:
     return cache_root() / "bisections" / f"{fingerprint}.json"
 
 
+def encode(saved: Saved) -> str:
+    return json.dumps(msgspec.to_builtins(saved, enc_hook=str))
+
+
 def write(path: Path, saved: Saved) -> None:
     """Whole or not at all, and for the user alone: the options may hold secrets."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        file.write(json.dumps(msgspec.to_builtins(saved, enc_hook=str)))
+        file.write(encode(saved))
     os.replace(file.name, path)
 
 

@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from abtool.search.graph import Floats, Graph
 from abtool.search.question import Belief, Found, Question, Round, information
 
 MOST_ROUNDS = 1000
-CONFIRMING_ROUNDS = 2
+PATIENCE = 8
+"""To confirm a failure, it gets this many times the rounds that it has taken so far."""
 RUNS = (1, 2, 4, 8, 16, 32, 64)
 
 _RATES = {1.0: 11.0} | dict.fromkeys(
@@ -33,6 +34,7 @@ class Failure(Question):
     fixed: bool = False
     """A is the end that fails."""
     most_runs: int = RUNS[-1]
+    _confirming: dict[str, int] = field(default_factory=dict)
 
     @property
     def enough(self) -> float:
@@ -58,26 +60,41 @@ class Failure(Question):
         tired = sum(map(len, self.rounds.values())) > MOST_ROUNDS
         return f"It fails too rarely to tell in {MOST_ROUNDS} rounds." * tired
 
-    def unconfirmed(self, old: str, new: str) -> str | None:
-        """Of the culprit's variant and its parent's, one that needs another round."""
-        failing = old if self.fixed else new
-        for variant in (new, old):
-            if len(self.rounds.get(variant, ())) < CONFIRMING_ROUNDS:
-                return variant
-        return None if self.tally(failing)[1] else failing
+    def confirm(self, graph: Graph, belief: Belief, old: str, new: str) -> str | None:
+        """Returns the variant that needs another round, or settles the culprit.
 
-    def settle(self, graph: Graph, belief: Belief, old: str, new: str) -> None:
-        before, after = (failures / runs for runs, failures in map(self.tally, (old, new)))
-        if before > after if self.fixed else after > before:
+        Only rounds from now on count, so that a failure which has gone is not put on a commit.
+        """
+        passing, failing = (new, old) if self.fixed else (old, new)
+        if self._confirming.keys() != {old, new}:
+            self._confirming = {one: len(self.rounds.setdefault(one, [])) for one in (old, new)}
+        fresh = {one: self.rounds.get(one, [])[since:] for one, since in self._confirming.items()}
+        if behind := [one for one in (failing, passing) if not fresh[one]]:
+            return behind[0]
+        earlier = self.rounds[failing][: self._confirming[failing]]
+        rounds_a_failure = (len(earlier) + 1) / (sum(bool(n) for _, n in earlier) + 1)
+        if belief.probability < self.enough:
+            self.give_up("No commit that can be tested tells the likeliest ones apart.")
+        elif _rate(fresh[failing]) > _rate(fresh[passing]):
             self.found.append(Found(belief, belief.probability))
             self.open = False
+        elif len(fresh[failing]) < PATIENCE * rounds_a_failure:
+            lags = _rate(fresh[passing]) and len(fresh[passing]) < len(fresh[failing])
+            return passing if lags else failing
+        elif {belief.old, belief.new} & {graph.a, graph.b}:
+            self.give_up("An end no longer behaves as it did when it was compared.")
         else:
             self.refute(graph, belief)
+        return None
 
     def tally(self, variant: str) -> tuple[int, int]:
         """Its runs and failures."""
         rounds = self.rounds.get(variant, ())
         return sum(runs for runs, _ in rounds), int(sum(failures for _, failures in rounds))
+
+
+def _rate(rounds: list[Round]) -> float:
+    return sum(failures for _, failures in rounds) / sum(runs for runs, _ in rounds)
 
 
 @functools.cache

@@ -28,7 +28,7 @@ class Lab(Protocol):
     def build(self, node: int) -> None:
         """Add it to `variants`."""
 
-    def measure(self, node: int, sizes: Mapping[Question, int]) -> None:
+    def measure(self, node: int, sizes: Mapping[Question, int], confirming: bool) -> None:
         """Add a round to each question, or have it `lose` one."""
 
     def compare(self, old: int, new: int, timings: Sequence[Timing]) -> list[Size | None]:
@@ -59,7 +59,7 @@ def locate(questions: Sequence[Question], lab: Lab) -> None:
         if not step:
             _confirm(beliefs, lab)
         elif step.node in variants:
-            lab.measure(step.node, step.sizes)
+            lab.measure(step.node, step.sizes, False)
         else:
             lab.show(max(belief.commits_left for belief in unsure.values()), step.seconds_left)
             lab.build(step.node)
@@ -80,13 +80,12 @@ def _confirm(beliefs: Mapping[Question, Belief], lab: Lab) -> None:
         for question, belief in sharing.items():
             question.refute(lab.graph, belief)
         return
-    failures = {q: q.unconfirmed(old, new) for q in sharing if isinstance(q, Failure)}
+    failures = (question for question in sharing if isinstance(question, Failure))
+    wishes = {q: q.confirm(lab.graph, sharing[q], old, new) for q in failures}
     for node, variant in ((first.new, new), (first.old, old)):
-        if wanting := [q for q, wanted in failures.items() if wanted == variant]:
-            lab.measure(node, {q: q.outlook(sharing[q].nuisance)[0] for q in wanting})
+        if wanting := [q for q, wanted in wishes.items() if wanted == variant]:
+            lab.measure(node, {q: q.outlook(sharing[q].nuisance)[0] for q in wanting}, True)
             return
-    for failure in failures:
-        failure.settle(lab.graph, sharing[failure], old, new)
     if timings := [question for question in sharing if isinstance(question, Timing)]:
         for timing, step in zip(timings, lab.compare(first.old, first.new, timings), strict=True):
             if not (lab.out_of_time and not step) and not {old, new} & timing.untestable.keys():

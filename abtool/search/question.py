@@ -141,7 +141,7 @@ class Question(ABC):
             n in (graph.a, graph.b) or (bool(variants[n]) and variants[n] not in self.untestable)
             for n in nodes
         ]
-        hope = np.interp(np.arange(graph.size), nodes, np.array(works, float)) ** 0.3
+        hope = np.interp(np.arange(graph.size), nodes, np.array(works, float), 1, 1) ** 0.3
         stretch: list[int] = []
         for node, ok in zip([*nodes, graph.size], [*works, True], strict=True):
             if not ok:

@@ -9,6 +9,8 @@ from abtool.search.graph import Floats, Graph
 from abtool.search.question import Belief, Question, Variants, entropy, information
 
 LEAST_BITS = 1e-4
+PLAUSIBLE = 0.05
+"""Of the likeliest commit's probability."""
 WORTH_ASKING = 0.05
 """Of what the question that gains most from a step gains."""
 
@@ -29,10 +31,13 @@ def choose(
         size, outcomes = question.outlook(belief.nuisance)
         like_b = graph.chances_like_b(belief.posterior)
         most = max(float(information(outcomes, np.array([0.5]))[0]), LEAST_BITS)
-        # A new variant gets as many rounds as it takes, so its build is shared out over them.
-        in_the_end = most * entropy(np.transpose([like_b, 1 - like_b]))
         bits = information(outcomes, like_b)
-        bits = np.where(build_seconds > 0, np.minimum(bits, in_the_end), bits)
+        plausible = belief.posterior * (belief.posterior > PLAUSIBLE * belief.posterior.max())
+        if np.count_nonzero(plausible) > 1:
+            # A new variant gets as many rounds as it takes, so it should halve the commits.
+            halves = graph.chances_like_b(plausible / plausible.sum())
+            halving = most * entropy(np.transpose([halves, 1 - halves]))
+            bits = np.where(build_seconds > 0, halving, bits)
         for node, variant in variants.items():
             bits[node] *= bool(variant and question.wants_more(variant))
         gains.append(np.where(bits > LEAST_BITS * most, bits * belief.hope, 0))
@@ -42,6 +47,7 @@ def choose(
         rounds_left.append(float(entropy(belief.posterior)) / most)
     gain, start = np.array(gains), max(question.start_seconds for question in beliefs)
     asked = gain > WORTH_ASKING * gain.max(axis=0)
+    # A build is shared out over the rounds that its variant will need.
     costs = start + np.array(seconds) @ asked + max(shares) * build_seconds
     node = int(((gain * asked).sum(axis=0) / costs).argmax())
     if not asked[:, node].any():

@@ -68,7 +68,7 @@ class Timing(Question):
     @property
     def smallest_step(self) -> float:
         """The threshold for confirming one."""
-        return min(self.threshold, abs(self.rest.value) / 2.5)
+        return min(self.threshold, abs(self.total.value) / 2.5)
 
     def likelihoods(self, graph: Graph, seen: Mapping[int, list[Round]]) -> tuple[Floats, Floats]:
         levels = np.array([self._level(graph, node, rounds) for node, rounds in seen.items()])

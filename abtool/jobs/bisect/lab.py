@@ -100,7 +100,7 @@ class Lab:
             self._built[key] = Built(str(self._visits[key].variant), variant)
         return self._built[key]
 
-    def measure(self, node: int, sizes: Mapping[Question, int]) -> None:
+    def measure(self, node: int, sizes: Mapping[Question, int], confirming: bool) -> None:
         built, stand, start = self.built(node), self._stand, time.monotonic()
         batches: dict[Built | None, dict[Finding, int]] = {}
         for question, size in sizes.items():
@@ -112,9 +112,7 @@ class Lab:
             if against:
                 probed |= stand.probe_benchmarks(against, built, batch)
             else:
-                # A hang is confirmed with the whole timeout.
-                patient = any(len(question.rounds.get(built.id, ())) == 1 for question in sizes)
-                probed |= stand.probe_cases(built, batch, patient)
+                probed |= stand.probe_cases(built, batch, patient=confirming)
         for question in sizes:
             self._note(question, built.id, *probed[self.findings[question]])
         self._visits[self.line.key(node)].step.measure_seconds += time.monotonic() - start
