@@ -82,6 +82,14 @@ def test_a_speed_up_is_found_past_commits_on_which_the_benchmark_fails(tmp_path,
     assert "stepped around, wrong" in run.out
 
 
+def test_a_speed_up_that_was_reverted_does_not_hide_a_slowdown(tmp_path, own_cache):
+    history = History.begin(tmp_path / "project", bench=True)
+    gain = history.commit({"src/gain": "*0.6\n"})
+    commits = history.add(8, {2: {"loss": "*1.3"}})
+    history.git("revert", "--no-edit", gain)
+    assert named(history.bisect("a", "HEAD")) == {"work": [[commits[2]]]}
+
+
 def test_a_benchmark_that_starts_to_fail(tmp_path, own_cache):
     history = History.begin(tmp_path / "project", bench=True)
     commits = history.add(8, {3: {"fault": "raises"}}, tag="b")
@@ -182,11 +190,11 @@ def test_a_fix_that_both_releases_have_is_not_blamed(history):
     history.add(1, {1: FAULT})
     history.git("checkout", "-b", "release")
     history.add(5)
-    fix = history.commit({"src/fault": None})
+    history.commit({"src/fault": None, "NEWS": "A backport"})
     history.add(1, tag="old")
     history.git("checkout", "main")
     history.add(6, path="src/other")
-    history.git("cherry-pick", fix)
+    history.commit({"src/fault": None, "src/more": "tidying\n"})
     commits = history.add(3, {2: {"new": "crash"}}, "src/other", tag="new")
     run = history.bisect("old", "new")
     assert named(run) == {"check": [[commits[2]]]}
@@ -203,6 +211,28 @@ def test_a_commit_that_was_reverted_is_not_blamed(history, planted):
     run = history.bisect("a", "b")
     assert named(run) == {"check": [[between[8] if planted == "between" else after[2]]]}
     assert "cancel each other" in run.err
+
+
+def test_a_merged_branch_that_was_reverted_with_a_note_is_not_blamed(history):
+    history.git("checkout", "-b", "branch")
+    history.commit({"src/first": "crash\n"})
+    history.commit({"src/second": "more\n"})
+    history.git("checkout", "main")
+    history.git("merge", "--no-ff", "--no-edit", "branch")
+    history.add(10)
+    history.git("revert", "--no-commit", "-m", "1", "HEAD~10")
+    history.commit({"NEWS": "Withdrawn"}, subject="Revert the branch")
+    commits = history.add(2, {2: FAULT}, tag="b")
+    assert named(history.bisect("a", "b")) == {"check": [[commits[2]]]}
+
+
+def test_a_fault_that_was_moved_or_reworded_is_blamed_where_it_came_in(history):
+    history.add(2)
+    planted = history.commit({"src/first": "crash\n"})
+    history.commit({"src/first": None, "src/second": "crash\n"})
+    history.commit({"src/second": None, "src/third": "still crash\n"})
+    history.add(2, tag="b")
+    assert named(history.bisect("a", "b")) == {"check": [[planted]]}
 
 
 def test_a_commit_that_lands_again_is_blamed_where_it_stays(history):

@@ -57,6 +57,18 @@ def test_a_finding_that_has_gone_since_is_no_real_difference(tmp_path, own_cache
     assert "there is no real difference" in run.out
 
 
+def test_a_benchmark_that_has_begun_to_fail_on_an_end_ends_the_search(tmp_path, own_cache):
+    history = History.begin(tmp_path / "project", bench=True)
+    guard = f'assert "*1.5" not in WORDS or not os.path.exists("{tmp_path}/cause")'
+    history.commit({"bench.py": (history.path / "bench.py").read_text() + guard})
+    history.add(4, {4: {"loss": "*1.5"}}, tag="b")
+    assert compare("a", "b", cwd=history.path).status == 1
+    (tmp_path / "cause").touch()
+    run = history.bisect()
+    assert (run.status, named(run)) == (3, {})
+    assert "An end can no longer be tested" in run.out
+
+
 def test_compare_with_bisect_exits_as_compare_and_its_report_can_be_made_again(tmp_path, history):
     run = compare("--bisect", "a", "b", cwd=history.path)
     assert (run.status, named(run)) == (1, history.planted)

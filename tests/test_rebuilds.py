@@ -107,6 +107,19 @@ def test_a_version_stamp_compiles_only_what_uses_it(tmp_path, host, expression, 
             },
             "",
         ),
+        (
+            {
+                "include/stamp.h.in": '#define TOY_VERSION_PATCH @PATCH@\n#define GOT 0 * *"//" + TOY_VERSION_PATCH'
+            },
+            "",
+        ),
+        (
+            {
+                "include/plain.h": "",
+                "src/toy.c": toy.SOURCE.replace("VERSION", "TOY_VERSION_PATCH"),
+            },
+            "target_precompile_headers(parts PRIVATE <stamp.h>)",
+        ),
         ({}, "target_compile_definitions(parts PRIVATE GOT=TOY_VERSION_PATCH)"),
     ],
 )
@@ -114,6 +127,29 @@ def test_a_stamp_that_is_used_out_of_sight_leaves_no_stale_object(tmp_path, host
     library = Library.begin(tmp_path, "GOT", files, cmake)
     library.replace("CMakeLists.txt", "PATCH 1", "PATCH 2", "v2")
     assert library.step(host, "v1", "v2")[0] == ("1", "2")
+
+
+def test_a_source_that_comes_back_has_the_stamp_of_now(tmp_path, host):
+    source = '#include "stamp.h"\nint got = TOY_VERSION_PATCH;'
+    files = {"x.c": source, "y.c": source}
+    library = Library.begin(
+        tmp_path, "({ extern int got; got; })", files, "target_sources(parts PRIVATE x.c)"
+    )
+    library.replace("CMakeLists.txt", " x.c", " y.c")
+    library.replace("CMakeLists.txt", "PATCH 1", "PATCH 2", "v2")
+    library.replace("CMakeLists.txt", " y.c", " x.c", "v3")
+    assert library.step(host, "v1", "v2")[0] == ("1", "2")
+    assert library.step(host, "v2", "v3")[0] == ("2", "2")
+
+
+def test_a_commit_that_does_not_compile_costs_no_objects(tmp_path, host):
+    library = Library.begin(tmp_path, "({ extern int one; one; })")
+    library.replace("src/more/one.c", "= 1", "= oops", "v2")
+    library.replace("src/more/one.c", "= oops", "= 3", "v3")
+    case = write(tmp_path, {"show.py": SHOW})
+    compare("--host", host, "--lib", library.path, "v1", "v2", "--case", *case).refused(3, "oops")
+    assert library.log.read_text().count("toy.c") == 1
+    assert library.step(host, "v1", "v3") == (("1", "3"), ["one.c"])
 
 
 def test_a_file_that_cmake_reads_behind_its_own_back_configures_anew(tmp_path, host):

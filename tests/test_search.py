@@ -107,6 +107,18 @@ def test_what_is_named_holds_the_culprit_whatever_does_not_build(seed):
     assert set(group) <= alike | broken
 
 
+@pytest.mark.parametrize("seed", range(100))
+def test_of_two_commits_with_the_same_fault_one_is_named_soon(seed):
+    random = Lab(line(1), seed).random
+    graph = tangle(random, 40)
+    lab = Lab(graph, seed, cached=random.sample(range(40), 15))
+    planted = random.sample(np.flatnonzero(graph.ancestors(graph.b) & ~graph.only_in_a).tolist(), 2)
+    lab.ask(lambda node, runs: (runs, runs * int(graph.ancestors(node)[planted].any())))
+    (((named,),),) = lab.run()
+    assert named in planted
+    assert len(lab.measured) < 100
+
+
 @pytest.mark.parametrize("ratios", [(1.1, 1.1), (1.05, 1.3), (0.9, 1.3), (1.1, 1.1, 1.1)])
 def test_each_step_of_a_slowdown_is_found_with_its_size(ratios):
     for seed in range(10):
@@ -143,6 +155,7 @@ def test_a_case_that_now_ends_alike_everywhere_has_no_culprit(fails):
         ("E: shape [1, 2, 3] is bad", "E: shape [40] is bad", True),
         ("AssertionError: \nNot close\nx: [1.]", "AssertionError: \nNot close\ny: 7", True),
         ("AssertionError: \nNot close", "AssertionError: \nShapes differ", False),
+        ("AssertionError: assert ['a'] == []", "AssertionError: assert ['a', 'b'] == []", True),
         ("ValueError: bad", "TypeError: bad", False),
         ("RuntimeError: no primitive", "RuntimeError: no memory", False),
     ],

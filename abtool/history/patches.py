@@ -86,9 +86,7 @@ def _apply_parts(
         owner, inner = project.owner(os.path.join(level, path))
         library = project.at_path(sub)
         deeper = path.count("/") - inner.count("/")
-        project = project.with_submodule(
-            owner, _apply(project.at_path(owner), part, strip + deeper)
-        )
+        project = project.with_submodule(owner, apply(project.at_path(owner), part, strip + deeper))
         if not f"{owner}/".startswith(f"{sub}/") and sub:
             project = project.with_submodule(
                 sub, library
@@ -97,7 +95,7 @@ def _apply_parts(
     return project, changed
 
 
-def _apply(snapshot: Snapshot, diff: bytes, strip: int) -> Snapshot:
+def apply(snapshot: Snapshot, diff: bytes, strip: int = 1) -> Snapshot:
     git = snapshot.repository.git
     listing = "".join(f"{e.mode} {e.hash}\t{path}\0" for path, e in snapshot.entries.items())
     with tempfile.TemporaryDirectory(prefix="abtool-") as folder:

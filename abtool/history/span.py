@@ -1,16 +1,15 @@
 """The commits that one of two has and the other lacks, and what each of them changed."""
 
 import functools
+import itertools
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from abtool import results
 from abtool.errors import UsageError
-from abtool.history.patches import patched
 from abtool.history.repository import Repository
-from abtool.history.snapshot import Snapshot
 from abtool.history.store import GitError
 
 _GITHUB = re.compile(
@@ -91,60 +90,26 @@ class Span:
             ).split()
         return next((found[1] for url in urls if (found := _GITHUB.fullmatch(url))), None)
 
-    def revert_pair(self, node: int, lineage: Collection[int]) -> tuple[int, int] | None:
-        """A commit and its revert, if it is one of them. A change that lands again is neither.
+    def diffs(self, nodes: Sequence[int], *options: str) -> dict[int, list[tuple[str, bytes]]]:
+        """Against their first parents, file by file."""
+        pairs = (f"{self.commits[n]} {self.commits[(self.parents[n] or [n])[0]]}" for n in nodes)
+        output = self.repository.git(*_DIFF, "-p", "--full-index", *options, data=_lines(pairs))
+        _, *parts = re.split(rb"^([0-9a-f]{40})\n", output, flags=re.MULTILINE)
+        found = {}
+        for commit, text in zip(parts[::2], parts[1::2], strict=True):
+            node = self.index[commit.decode()]
+            # A file that changes its type has two parts, with one heading.
+            files = itertools.groupby(
+                re.split(rb"^(?=diff --git )", text, flags=re.MULTILINE)[1:],
+                key=lambda part: part.partition(b"\n")[0],
+            )
+            found[node] = list(
+                zip(self.changes[node][0], (b"".join(f) for _, f in files), strict=True)
+            )
+        return found
 
-        `lineage` holds its ancestors and descendants.
-        """
-        alike = sorted({node, *self._alike(node, lineage)})
-        forward, backward = self._patch_ids(alike, False), self._patch_ids(alike, True)
-        standing: list[int] = []
-        for other in alike:
-            if other not in forward or forward[other] not in (
-                forward.get(node),
-                backward.get(node),
-            ):
-                continue
-            if standing and backward.get(standing[-1]) == forward[other]:
-                first = standing.pop()
-                if node in (first, other) and self._turns(first, other, self._parent(first)):
-                    return first, other
-            else:
-                standing.append(other)
-        return None
-
-    def twin(self, node: int, others: Collection[int]) -> int | None:
-        """One of the others that makes the same change, as a backport does."""
-        ids = self._patch_ids([node, *self._alike(node, others)], False)
-        same = (other for other in ids if other != node and ids[other] == ids.get(node))
-        return next((o for o in same if self._turns(self._parent(node), o, node)), None)
-
-    def _alike(self, node: int, others: Iterable[int]) -> list[int]:
-        ordinary = (other for other in others if len(self.parents[other] or ()) == 1)
-        return [o for o in ordinary if o != node and self.changes[o] == self.changes[node]]
-
-    def _parent(self, node: int) -> int:
-        return (self.parents[node] or [node])[0]
-
-    def _patch_ids(self, nodes: list[int], backward: bool) -> dict[int, str]:
-        if len(nodes) < 2:
-            return {}
-        git, ids = self.repository.git, {}
-        pairs = (f"{self.commits[n]} {self.commits[self._parent(n)]}" for n in nodes)
-        options = ["-p", "-U0", "--no-prefix", "--full-index", *["-R"] * backward]
-        with suppress(GitError):  # a partial clone may lack the files
-            listing = git("patch-id", "--stable", data=git(*_DIFF, *options, data=_lines(pairs)))
-            for patch, commit in map(str.split, listing.decode().splitlines()):
-                ids[self.index[commit]] = patch
-        return ids
-
-    def _turns(self, start: int, change: int, end: int) -> bool:
-        """Whether cherry-picking `change` onto one commit gives the files of another."""
-        before, after = (Snapshot.at(self.repository, self.commits[n]) for n in (start, end))
-        try:
-            return patched(before, "", self.commits[change])[0].entries == after.entries
-        except UsageError:
-            return False
+    def message(self, node: int) -> bytes:
+        return self.repository.git("cat-file", "commit", self.commits[node]).partition(b"\n\n")[2]
 
 
 def _lines(lines: Iterable[str]) -> bytes:

@@ -21,5 +21,7 @@ def signature(ended: Ending) -> str:
     if ended.outcome == "oom":
         return "oom"
     line = re.sub(r"^([\w.]+:)\s+", r"\1 ", ended.detail).partition("\n")[0][:900]
+    if re.match(r"(AssertionError: )?assert ", line):  # pytest's, which is made of the values
+        line = re.sub(r"""'[^']*'|"[^"]*"|\.\.\.""", "#", line.removeprefix("AssertionError: "))
     masked = _NUMBER.sub("#", _PATH.sub("#", line))
     return ended.outcome + " " + re.sub(r"[\s\[(]*#[\s#,\])]*", "#", masked)[:150]

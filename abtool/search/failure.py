@@ -16,8 +16,8 @@ from abtool.search.graph import Floats, Graph
 from abtool.search.question import Belief, Found, Question, Round, information
 
 MOST_ROUNDS = 1000
-PATIENCE = 8
-"""To confirm a failure, it gets this many times the rounds that it has taken so far."""
+MISS, LEAST_PATIENCE = 1e-4, 5
+"""To confirm a failure it gets enough rounds to be missed this rarely, and at least this many."""
 RUNS = (1, 2, 4, 8, 16, 32, 64)
 
 _RATES = {1.0: 11.0} | dict.fromkeys(
@@ -35,6 +35,7 @@ class Failure(Question):
     """A is the end that fails."""
     most_runs: int = RUNS[-1]
     _confirming: dict[str, int] = field(default_factory=dict)
+    _patience: float = 0.0
 
     @property
     def enough(self) -> float:
@@ -53,6 +54,20 @@ class Failure(Question):
         outcomes = _outcomes(runs) @ nuisance
         return runs, outcomes[::-1] if self.fixed else outcomes
 
+    def set_aside(self, graph: Graph, seen: Mapping[int, list[Round]]) -> list[int]:
+        """Two branches may each have a cause, so of those that have changed, one is followed."""
+        failed = {node: any(n for _, n in rounds) for node, rounds in seen.items()}
+        if failed[graph.a] == failed[graph.b]:
+            return []
+        newer, older = (graph.b, graph.a) if graph.ancestors(graph.b).any() else (graph.a, graph.b)
+        causes = {
+            node: graph.like_b(node) ^ graph.like_b(older)
+            for node in seen
+            if failed[node] == failed[newer]
+        }
+        fewest = min(causes.values(), key=np.count_nonzero)
+        return [node for node, possible in causes.items() if (fewest & ~possible).any()]
+
     def wants_more(self, variant: str) -> bool:
         return True
 
@@ -68,23 +83,21 @@ class Failure(Question):
         passing, failing = (new, old) if self.fixed else (old, new)
         if self._confirming.keys() != {old, new}:
             self._confirming = {one: len(self.rounds.setdefault(one, [])) for one in (old, new)}
+            miss = self.outlook(belief.nuisance)[1][int(not self.fixed), 0]
+            self._patience = max(LEAST_PATIENCE, math.log(MISS) / math.log(max(miss, MISS)))
         fresh = {one: self.rounds.get(one, [])[since:] for one, since in self._confirming.items()}
         if behind := [one for one in (failing, passing) if not fresh[one]]:
             return behind[0]
-        earlier = self.rounds[failing][: self._confirming[failing]]
-        rounds_a_failure = (len(earlier) + 1) / (sum(bool(n) for _, n in earlier) + 1)
         if belief.probability < self.enough:
             self.give_up("No commit that can be tested tells the likeliest ones apart.")
         elif _rate(fresh[failing]) > _rate(fresh[passing]):
             self.found.append(Found(belief, belief.probability))
             self.open = False
-        elif len(fresh[failing]) < PATIENCE * rounds_a_failure:
+        elif len(fresh[failing]) < self._patience:
             lags = _rate(fresh[passing]) and len(fresh[passing]) < len(fresh[failing])
             return passing if lags else failing
-        elif {belief.old, belief.new} & {graph.a, graph.b}:
-            self.give_up("An end no longer behaves as it did when it was compared.")
-        else:
-            self.refute(graph, belief)
+        elif not self.distrust_stale(graph, belief):
+            self.give_up("It no longer behaves as it did earlier in the search.")
         return None
 
     def tally(self, variant: str) -> tuple[int, int]:

@@ -88,5 +88,6 @@ def _confirm(beliefs: Mapping[Question, Belief], lab: Lab) -> None:
             return
     if timings := [question for question in sharing if isinstance(question, Timing)]:
         for timing, step in zip(timings, lab.compare(first.old, first.new, timings), strict=True):
-            if not (lab.out_of_time and not step) and not {old, new} & timing.untestable.keys():
+            was_cut_short = lab.out_of_time or {old, new} & timing.untestable.keys()
+            if timing.open and (step or not was_cut_short):
                 timing.settle(lab.graph, sharing[timing], step)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abtool.search.graph import Floats, Graph, Mask
+from abtool.search.graph import Floats, Graph
 
 Round = tuple[int, float]
 """From fresh interpreters: runs and failures, or pairs and their log ratio to A."""
@@ -27,7 +27,7 @@ class Belief(NamedTuple):
     nuisance: Floats
     """The posterior of the question's other unknowns, such as a failure rate."""
     hope: Floats
-    """For each node, the chance that it can be tested."""
+    """For each node, the chance that a round on it gives evidence."""
     culprit: int
     group: list[int]
     """The culprit, and the commits that cannot be told from it."""
@@ -65,7 +65,7 @@ class Question(ABC):
     """Why it was closed with some of the difference unexplained."""
     _refuted: list[int] = field(default_factory=list)
     _lost: Counter[str] = field(default_factory=Counter)
-    _distrusts_stale: bool = False
+    _shunned: set[int] = field(default_factory=set)
 
     @property
     @abstractmethod
@@ -100,31 +100,44 @@ class Question(ABC):
                 if twin != node:  # the same binary, so the culprit is not between the two
                     log_prior[graph.like_b(node) != graph.like_b(twin)] += np.log(SURPRISE)
         seen = {node: self.rounds[v] for v, node in first.items() if self.rounds.get(v)}
+        aside = self.set_aside(graph, seen)
+        seen = {node: rounds for node, rounds in seen.items() if node not in aside}
         logs, log_nuisance = self.likelihoods(graph, seen)
         logs = np.logaddexp(logs, logs[:, ::-1] + np.log(SURPRISE))
-        like_b = np.array([graph.like_b(node) for node in seen], float)
-        joint = like_b.T @ (logs[:, 1] - logs[:, 0]) + logs[:, 0].sum(axis=0) + log_nuisance
+        like_b, for_b = np.array([graph.like_b(n) for n in seen], float), logs[:, 1] - logs[:, 0]
+        joint = like_b.T @ for_b + logs[:, 0].sum(axis=0) + log_nuisance
         joint += log_prior[:, None]
         joint = np.exp(joint - joint.max())
         joint /= joint.sum()
         posterior = joint.sum(axis=1)
         culprit = int(posterior.argmax())
-        return Belief(posterior, joint.sum(axis=0), hope, culprit, *graph.around(culprit, hope > 0))
+        around = graph.around(culprit, hope > 0)
+        hope[aside] = 0
+        return Belief(posterior, joint.sum(axis=0), hope, culprit, *around)
+
+    def set_aside(self, graph: Graph, seen: Mapping[int, list[Round]]) -> list[int]:
+        """Nodes whose evidence may be of another culprit."""
+        return []
 
     def refute(self, graph: Graph, belief: Belief) -> None:
         """The comparison with its parent did not bear the culprit out."""
-        if graph.stale[[belief.old, belief.new]].any() and not self._distrusts_stale:
-            self._distrusts_stale = True
-            return
-        self._refuted += [belief.culprit]
+        if not self.distrust_stale(graph, belief):
+            self._refuted.append(belief.culprit)
         if len(self._refuted) >= MOST_REFUTED:
             self.give_up("None of the likeliest commits differs from its parent.")
 
-    def lose(self, variant: str, why: str, ends: Collection[str]) -> None:
+    def distrust_stale(self, graph: Graph, belief: Belief) -> bool:
+        """If a refuted culprit is on an old branch, it may only lack a change that both ends have."""
+        stale = set(np.flatnonzero(graph.stale).tolist()) - self._shunned
+        misled = bool(stale & {belief.old, belief.new})
+        self._shunned |= stale if misled else set()
+        return misled
+
+    def lose(self, variant: str, why: str, ends: Collection[str], for_good: bool = False) -> None:
         """A round on this variant has ended in some way that says nothing."""
         self._lost[variant] += 1
         # One that has given evidence before may only have a flaky failure of another kind.
-        if self._lost[variant] <= 2 * len(self.rounds.get(variant, ())):
+        if not for_good and self._lost[variant] <= 2 * len(self.rounds.get(variant, ())):
             return
         if variant in ends:
             self.give_up(f"An end can no longer be tested: {why}")
@@ -151,8 +164,8 @@ class Question(ABC):
                 distance = np.abs(inside[:, None] - stretch).min(axis=1)
                 hope[inside] = (len(stretch) < HOPELESS_STRETCH) * 0.1 * distance / (distance + 4)
                 stretch = []
-        shunned: Mask = graph.stale & self._distrusts_stale
-        return np.where(shunned, 0.0, hope)
+        hope[list(self._shunned)] = 0
+        return np.asarray(hope)
 
 
 def information(outcomes: Floats, like_b: Floats) -> Floats:

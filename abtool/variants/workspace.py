@@ -53,13 +53,18 @@ class Tree:
 
 
 def build_in(
-    inputs: object, files: Mapping[str, File], build: Callable[[Tree], T], progress: Progress
+    inputs: object,
+    files: Mapping[str, File],
+    build: Callable[[Tree], T],
+    progress: Progress,
+    mends_itself: bool = False,
 ) -> T:
     """Bring the tree for these inputs to `files`, and call `build` on it.
 
     Between builds the tree is parked under another name. So a path to it that a build baked into
     a binary leads nowhere, rather than to the files of whichever ref was built last. And a tree
-    found unparked was interrupted, and may hold half-written objects: it is dropped.
+    found unparked was interrupted, and may hold half-written objects: it is dropped. A build that
+    fails is tried again in a clean tree, unless it `mends_itself`.
     """
     home = cache_root() / "workspaces" / cache.key(inputs)
     live, parked, record = home / "live", home / "parked", home / "written"
@@ -79,7 +84,7 @@ def build_in(
             try:
                 made = build(tree)
             except BuildError:
-                if not written:
+                if mends_itself or not written:
                     _park(tree, parked)
                     raise
                 progress.say("The incremental build failed, so trying from a clean tree.")

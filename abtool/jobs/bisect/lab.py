@@ -97,7 +97,8 @@ class Lab:
                 step = self._step(node, start, variant.side.built)
                 step.patches = variant.side.patches
                 self._visits[key] = Visit(variant=variant.identity(), step=step)
-            self._built[key] = Built(str(self._visits[key].variant), variant)
+            made = Built(str(self._visits[key].variant), variant)
+            self._built[key] = next((b for b in self._built.values() if b.id == made.id), made)
         return self._built[key]
 
     def measure(self, node: int, sizes: Mapping[Question, int], confirming: bool) -> None:
@@ -125,7 +126,7 @@ class Lab:
         for timing, row in zip(timings, rows, strict=True):
             for node, side in ((old, row.a), (new, row.b)) if row else ():
                 if side.failure:
-                    timing.untestable[self.built(node).id] = side.failure.outcome
+                    timing.lose(self.built(node).id, side.failure.outcome, self.ends, for_good=True)
         return [
             Size.of(timed_rounds(row)) if row and direction(row) in ("slower", "faster") else None
             for row in rows
@@ -148,7 +149,7 @@ class Lab:
     def acquit(self, culprit: int) -> bool:
         pair = self.line.cancel(culprit)
         if pair:
-            self.weights[pair] = SURPRISE
+            self.weights[pair[0]] = SURPRISE
             first, second = (self.line.names[node][:10] for node in pair)
             self._progress.say(f"{first} and {second} cancel each other, so looking further.")
         return bool(pair)

@@ -1,13 +1,14 @@
 """The commits of one repository of the project, between two of them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from abtool import results
-from abtool.history.patches import patched
+from abtool.history.cancelling import Cancelling
+from abtool.history.patches import apply
 from abtool.history.snapshot import Snapshot
 from abtool.history.span import Span
 from abtool.search.graph import Graph
@@ -37,7 +38,8 @@ class Commits(Line):
         self.names, self.sub = span.commits, self.path or None
         a, b = (span.index[end] for end in self.ends)
         self.graph = Graph(span.parents, a, b, span.bases)
-        self._picks: list[list[str]] = [[] for _ in self.names]
+        self._picks: list[dict[str, bytes]] = [{} for _ in self.names]
+        self._matters: Callable[[str], bool] = lambda path: True
         self._examined: set[int] = set()
 
     def key(self, node: int) -> str:
@@ -60,28 +62,30 @@ class Commits(Line):
     def matters(self, ends: Sequence[Variant]) -> list[bool]:
         snapshots = [self._snapshot(node) for node in (self.graph.a, self.graph.b)]
         relevance = Relevance(ends, snapshots, self.path, self.plan.refs[1].sub)
-        matters = functools.cache(relevance.matters)
+        matters = self._matters = functools.cache(relevance.matters)
         # A merge that equals one parent, in all that matters, adds nothing to it.
         return [all(any(map(matters, paths)) for paths in each) for each in self._span.changes]
 
-    def cancel(self, node: int) -> list[int]:
+    def cancel(self, node: int) -> tuple[int, int] | None:
         if node in self._examined:
-            return []
+            return None
         self._examined.add(node)
-        graph = self.graph
+        graph, cancelling = self.graph, Cancelling(self._span, self._matters)
         lineage = np.flatnonzero(graph.ancestors(node) | graph.descendants(node)).tolist()
         other_arm = np.flatnonzero(graph.candidates & (graph.only_in_a != graph.only_in_a[node]))
-        if pair := self._span.revert_pair(node, lineage):
-            pick, lacking = pair[1], graph.descendants(pair[0]) & ~graph.descendants(pair[1])
-        elif (twin := self._span.twin(node, other_arm.tolist())) is not None:
-            pair = node, twin
-            pick, lacking = node, ~graph.descendants(node) & ~graph.descendants(twin)
-        else:
-            return []
+        revert = cancelling.revert_pair(node, lineage)
+        pair = revert or cancelling.twin(node, other_arm.tolist())
+        if not pair:
+            return None
         self._examined.update(pair)
-        for other in np.flatnonzero(lacking):
-            self._picks[other].append(self.names[pick])
-        return list(pair)
+        having = graph.descendants(pair.change)
+        label = f"{self.names[pair.change]} {'reverted' if revert else 'applied'}"
+        patch = cancelling.patch(pair.change, reverse=bool(revert))
+        for other in np.flatnonzero(
+            (having if revert else ~having) & ~graph.descendants(pair.other)
+        ):
+            self._picks[other][label] = patch
+        return pair
 
     def moved(self, old: int, new: int) -> list[str]:
         before, after = self._snapshot(old), self._snapshot(new)
@@ -106,8 +110,8 @@ class Commits(Line):
     def _snapshot(self, node: int) -> Snapshot:
         repository = self._span.repository
         snapshot = Snapshot.at(repository, repository.require(self.names[node]))
-        for pick in self._picks[node]:
-            snapshot, _ = patched(snapshot, "", pick)
+        for patch in self._picks[node].values():
+            snapshot = apply(snapshot, patch)
         return snapshot
 
     def _ref(self, node: int) -> Ref:

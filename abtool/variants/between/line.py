@@ -39,9 +39,12 @@ class Line(ABC):
         """For each node, whether it changes anything that the ends were made from."""
         return [True] * self.graph.size
 
-    def cancel(self, node: int) -> list[int]:
-        """If another commit cancels this one, take both out of all nodes, and return the two."""
-        return []
+    def cancel(self, node: int) -> tuple[int, int] | None:
+        """If it and another cancel each other, make all nodes alike in that change.
+
+        Returns the commit that has no effect now, and the other.
+        """
+        return None
 
     def moved(self, old: int, new: int) -> list[str]:
         """The submodules that point elsewhere in one node than in the other."""

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +20,7 @@ from abtool.variants.workspace import Tree
 T = TypeVar("T")
 Target = dict[str, Any]
 _API = "build/.cmake/api/v1"
+_READ_BY_CONFIGURE = "build/read-by-configure"
 
 
 class _Shared(NamedTuple):
@@ -76,29 +78,34 @@ class CMakeBuild:
         progress = self._shop.progress
 
         def make(folder: Path) -> T:
-            def build(tree: Tree) -> T:
+            def attempt(tree: Tree, configure: bool) -> T:
                 with self._shop.building(title, tree.root, folder / "build.log") as run:
-                    made = then(folder, tree, self._prepare(tree, run), run)
+                    made = then(folder, tree, self._prepare(tree, configure, run), run)
                 reads.take(tree.root, tree.files)  # abtool's own, of the headers
                 return made
 
+            def build(tree: Tree) -> T:
+                """Configures if globs may find other files, or if what it last read has changed."""
+                read = reads.load(tree.root / _READ_BY_CONFIGURE)
+                if read is not None and not tree.reshaped and read.isdisjoint(tree.changed):
+                    with suppress(BuildError):  # what an earlier ref generated may be to blame
+                        return attempt(tree, configure=False)
+                return attempt(tree, configure=True)
+
             # Headers have a tree of their own, so that asking for them costs no rebuild.
             return workspace.build_in(
-                (self._project, self._method, kind), self._files, build, progress
+                (self._project, self._method, kind), self._files, build, progress, mends_itself=True
             )
 
         return cache.entry(kind, self._inputs, facts, make, progress)
 
-    def _prepare(self, tree: Tree, run: Run) -> _Shared:
-        """Configures afresh when globs may find other files, or when what it last read changed."""
-        root, earlier = tree.root, tree.headers
-        memo = root / "build" / "read-by-configure"
-        read = reads.load(memo)
-        if read is None or tree.reshaped or read & tree.changed:
+    def _prepare(self, tree: Tree, configure: bool, run: Run) -> _Shared:
+        root, earlier, tree.headers = tree.root, tree.headers, {}
+        if configure:
             generated = rebuilds.sweep(tree)
             self._configure(root, run)
-            reads.save(tree.take_reads(), memo)
-            rebuilds.distrust_objects_if_hidden(tree, generated)
+            reads.save(tree.take_reads(), root / _READ_BY_CONFIGURE)
+            rebuilds.drop_doubtful_objects(tree, generated)
             earlier |= generated
         rebuilds.spare(tree, earlier, run)
         targets = _targets(root / _API / "reply")

@@ -15,7 +15,10 @@ from abtool.variants.workspace import HEADERS, Earlier, Tree
 
 _DEPENDENCIES = "build/.ninja_deps"
 _STAMP = re.compile(
-    rb"\s*#\s*define\s+(\w*(?:VERSION|REVISION|COMMIT|HASH|GIT|DATE)\w*)\s[^\\]*", re.IGNORECASE
+    rb"\s*#\s*define\s+((?:\w*_)?(?:(?:VERSION|REVISION|COMMIT|GIT)(?:_\w*)?|HASH|DATE))\s[^\\]*"
+)
+_LITERAL_OR_COMMENT = re.compile(
+    r"""("(?:\\.|[^"\n])*"|'(?:\\.|[^'\n])*')|/\*.*?\*/|//[^\n]*""", re.DOTALL
 )
 # Among all that the objects were compiled from, the system's headers too, and the commands.
 _MENTIONS = """
@@ -36,11 +39,21 @@ def sweep(tree: Tree) -> dict[Path, Earlier]:
     return headers
 
 
-def distrust_objects_if_hidden(tree: Tree, swept: Mapping[Path, Earlier]) -> None:
-    """A header that is generated for the first time may hide another of its name."""
-    new = {p.name for p in _generated(tree) if p.name.endswith(HEADERS) and p not in swept}
+def drop_doubtful_objects(tree: Tree, swept: Mapping[Path, Earlier]) -> None:
+    """After a configure: those that have left the build, as nothing keeps track of them now.
+
+    And all, if a header that is generated for the first time may hide another of its name.
+    """
+    build, generated = tree.root / "build", list(_generated(tree))
+    if not (tree.root / _DEPENDENCIES).exists():
+        return
+    known = set(re.findall(rb"^build (\S+):", (build / "build.ninja").read_bytes(), re.MULTILINE))
+    for path in generated:
+        if path.suffix == ".o" and os.fsencode(os.path.relpath(path, build)) not in known:
+            path.unlink()
+    new = {path.name for path in generated if path.name.endswith(HEADERS) and path not in swept}
     if not new.isdisjoint(path.name for path in (*map(Path, tree.files), *swept)):
-        (tree.root / _DEPENDENCIES).unlink(missing_ok=True)
+        (tree.root / _DEPENDENCIES).unlink()
 
 
 def spare(tree: Tree, headers: Mapping[Path, Earlier], run: Run) -> None:
@@ -88,7 +101,8 @@ def _changed_stamps(old: bytes, new: bytes) -> set[str] | None:
 
 def _users(tree: Tree, header: Path, stamps: set[str], run: Run) -> list[Path] | None:
     """The files that may expand one of the macros. None if more than those depends on them."""
-    text = re.sub(r"/\*.*?\*/|//[^\n]*|\\\n", " ", header.read_text("latin-1"), flags=re.DOTALL)
+    text = header.read_text("latin-1").replace("\\\n", "")
+    text = _LITERAL_OR_COMMENT.sub(lambda found: found[1] or " ", text)
     lines = [(re.match(r"\s*#\s*define\s+(\w+)", line), line) for line in text.splitlines()]
     while further := [
         defined
@@ -100,7 +114,8 @@ def _users(tree: Tree, header: Path, stamps: set[str], run: Run) -> list[Path] |
         stamps = stamps | {defined[1] for defined in further if defined}
     build = tree.root / "build"
     rules = (build / "build.ninja").read_bytes()
-    if re.search(rb": CUSTOM_COMMAND .*" + re.escape(os.fsencode(header.name)), rules):
+    # A precompiled header keeps every macro, and a custom command may parse the file.
+    if re.search(rb"\.[gp]ch\b|: CUSTOM_COMMAND .*" + re.escape(os.fsencode(header.name)), rules):
         return None
     listed = run(["sh", "-c", _MENTIONS, _pattern(stamps)]).splitlines()
     users = {Path(os.path.normpath(build / name)) for name in listed} - {header}
