@@ -70,6 +70,15 @@ class BenchmarkSide(Struct, kw_only=True):
     failure: Ending | None = None
 
 
+class Pace(Struct, frozen=True):
+    """How the sides took turns, when both did so alike. A bisection's pairs do the same."""
+
+    per_call: float
+    warm_up: int
+    settle: int
+    stalls: bool
+
+
 class Benchmark(Struct, kw_only=True):
     name: str
     suite: str = ""
@@ -78,6 +87,7 @@ class Benchmark(Struct, kw_only=True):
     interval: tuple[float, float] | None = None
     a: BenchmarkSide
     b: BenchmarkSide
+    pace: Pace | None = None
 
     @property
     def regressed(self) -> bool:

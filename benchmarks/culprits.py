@@ -100,8 +100,12 @@ def asv_find(history, files):
     """With its fork server."""
     settings = {"version": 1, "project": "work", "repo": ".", "branches": ["main"]}
     settings |= {"environment_type": "virtualenv", "benchmark_dir": "for_asv"}
-    settings |= {"build_command": [planted.BUILD], "uninstall_command": [], "build_cache_size": 0}
-    settings |= {"install_command": ["cp {build_dir}/lib.so {env_dir}/"]}
+    settings |= {
+        "build_command": [f"/usr/bin/env {planted.BUILD}"],
+        "uninstall_command": [],
+        "build_cache_size": 0,
+    }
+    settings |= {"install_command": ["/bin/cp {build_dir}/lib.so {env_dir}/"]}
     (history.folder / "asv.conf.json").write_text(json.dumps(settings))
     run(history, "asv", "machine", "--yes")
     run(history, "asv", "setup")

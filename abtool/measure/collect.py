@@ -10,6 +10,7 @@ from abtool.errors import BuildError, GraftError, UsageError
 from abtool.machine import cpu
 from abtool.measure.workers import Message, Setup, Workers, by_setup, ending
 from abtool.recipe.files import UserFile
+from abtool.results import Pace
 from abtool.variants.stage import Stage
 
 
@@ -23,6 +24,8 @@ class Item:
     """The CPU features that it needs and this machine has not."""
     command: str | None = None
     """Its `file` is then the recipe."""
+    pace: Pace | None = None
+    """From an earlier comparison of a benchmark, which then needs no calibration."""
 
     @property
     def request(self) -> Message:

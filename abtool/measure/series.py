@@ -55,6 +55,9 @@ class Series:
         self._rounds: list[Round] = []
         self._endings: list[Ending | None] = [None, None]
         self._failing: tuple[bool, ...] = (False, False)
+        if known := item.pace:
+            self._paces = [pace.Pace(known.per_call, known.warm_up, known.settle)] * 2
+            self._long_pairs, self._stalling = 0, 2 * known.stalls
 
     @property
     def file(self) -> UserFile:
@@ -128,6 +131,8 @@ class Series:
     def close(self) -> str | None:
         """Settles the row. Returns what the reader should know beside it."""
         row = self.row
+        if len(set(self._paces)) == 1 and not (self.item.command or self.imports_itself):
+            row.pace = results.Pace(*self._paces[0][:3], self._stalling > 0)
         if any(self._failing):
             row.verdict, row.ratio, row.interval = "failed", None, None
             for side, failing, ended in zip(

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 from abtool import results
@@ -116,7 +116,8 @@ def find(
         if isinstance(row, results.Case) and row.name in cases:
             found.append(Finding(row.name, cases[row.name], None, row, between))
         elif isinstance(row, results.Benchmark) and row.name in benchmarks:
-            found.append(Finding(row.name, *benchmarks[row.name], row, between))
+            item, count = benchmarks[row.name]
+            found.append(Finding(row.name, replace(item, pace=row.pace), count, row, between))
     return found
 
 

@@ -32,6 +32,7 @@ class Lab:
         self.line, self.graph, self._stand = line, line.graph, stand
         self._visits, self._progress = stand.notebook.visits, stand.rig.progress
         self._built: dict[str, Built] = {}
+        self._outlook = ""
         self.findings: dict[Question, Finding] = {}
         self.old, self.new = (self.built(node) for node in (self.graph.a, self.graph.b))
         self._matters = np.array(line.matters([self.old.variant, self.new.variant]))
@@ -76,7 +77,9 @@ class Lab:
             with suppress(AbtoolError):
                 if not self.line.is_built(node):
                     return  # it was built with other settings, so another step may be better
-        start = time.monotonic()
+        if self._outlook:
+            self._progress.say(self._outlook)
+        start, self._outlook = time.monotonic(), ""
         try:
             self.built(node)
         except EngineError:
@@ -156,7 +159,7 @@ class Lab:
 
     def show(self, commits_left: int, seconds_left: float) -> None:
         expected = f"{seconds_left / 60:.0f} min" if seconds_left > 150 else f"{seconds_left:.0f} s"
-        self._progress.say(f"Bisecting: {commits_left} commits left, about {expected}")
+        self._outlook = f"Bisecting: {commits_left} commits left, about {expected}"
 
     def trail(self) -> list[results.Step]:
         steps, first = [], {self.old.id: self.graph.a, self.new.id: self.graph.b}
