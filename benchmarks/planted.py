@@ -1,5 +1,6 @@
 """A history of a C library, in which every commit changes the binary and some plant a fault."""
 
+import random
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,7 +55,12 @@ class History:
 
 
 def history(folder, commits, files, culprits):
-    """`culprits` are the numbers of the commits that turn on each fault."""
+    """`culprits` are the numbers of the commits that turn on each fault.
+
+    Each commit edits one file: the nth file 1/n as often as the first.
+    """
+    weights = [1 / rank for rank in range(1, files + 1)]
+    edited = random.Random(str(culprits)).choices(range(files), weights, k=commits + 1)
 
     def source(file, constant):
         return "".join(LOOP.format(file=file, number=n, constant=constant) for n in range(12))
@@ -63,7 +69,7 @@ def history(folder, commits, files, culprits):
     for number in range(commits + 1):
         faults = ", ".join(str(int(number >= culprit)) for culprit in culprits)
         steps = 210_000 if number >= culprits[0] else 200_000
-        changed = {f"part{number % files}.c": source(number % files, number)}
+        changed = {f"part{edited[number]}.c": source(edited[number], number)}
         changed["faults.c"] = PLANTED.format(faults=faults, steps=steps)
         if not number:
             changed |= FILES | {f"part{file}.c": source(file, 0) for file in range(files)}

@@ -40,10 +40,9 @@ class Box(ABC):
         """Run a command to its end, add its output to the log, and return that output."""
         start = log.stat().st_size if log.exists() else 0
         poll = self.spawn(argv, env, cwd, log)
-        pause = 0.002
+        began = time.monotonic()
         while (status := poll()) is None:
-            time.sleep(pause)
-            pause = min(pause * 1.2, 0.25)
+            time.sleep(min(0.002 + (time.monotonic() - began) / 50, 0.25))
             if advance and (steps := _STEP.findall(tail(log))):
                 advance(int(steps[-1][0]), int(steps[-1][1] or 100))
         if status:

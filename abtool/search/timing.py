@@ -12,13 +12,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
 
 from abtool.search.graph import Floats, Graph
 from abtool.search.question import Belief, Found, Question, Round
 
-FREEDOM = 4
-"""Of Student's distribution, for a round's error: neighbours and layouts give it long tails."""
 SPREAD = 0.03
 """Of the levels of binaries that have the same steps."""
 ELSEWHERE = 0.2
@@ -80,18 +77,18 @@ class Timing(Question):
         widths = np.hypot(errors, SPREAD)
         chances = [
             (1 - ELSEWHERE) * _density((levels - end) / widths) / widths
-            + ELSEWHERE * stdtr(FREEDOM, sign * beyond)
+            + ELSEWHERE * _below(sign * beyond)
             for end, sign in ((0, -1), (1, 1))
         ]
         return np.log(np.transpose(chances))[:, :, None], np.zeros(1)
 
     def outlook(self, nuisance: Floats) -> tuple[int, Floats]:
-        wanted = math.ceil((8 * self.pair_noise / self.rest.value) ** 2)
+        wanted = math.ceil((6 * self.pair_noise / self.rest.value) ** 2)
         pairs = max(
             1, min(wanted, MOST_PAIRS, math.ceil(4 * self.start_seconds / self.each_seconds))
         )
         edges = np.array([-np.inf, 0, 0.25, 0.5, 0.75, 1, np.inf])
-        below = stdtr(FREEDOM, (edges - [[0], [1]]) / self._error(pairs, 1))
+        below = _below((edges - [[0], [1]]) / self._error(pairs, 1))
         return pairs, np.diff(below)
 
     def wants_more(self, variant: str) -> bool:
@@ -128,5 +125,11 @@ class Timing(Question):
 
 
 def _density(x: Floats) -> Floats:
-    """Student's, with four degrees of freedom."""
-    return 0.375 * (1 + x**2 / FREEDOM) ** -2.5
+    """Student's with four degrees of freedom: neighbours and layouts give errors long tails."""
+    return 0.375 * (1 + x**2 / 4) ** -2.5
+
+
+def _below(x: Floats) -> Floats:
+    """Its integral."""
+    sine = np.sin(np.arctan(x / 2))
+    return np.asarray(np.maximum(0.5 + 0.75 * sine - 0.25 * sine**3, 1e-15))
