@@ -226,6 +226,16 @@ def test_a_merged_branch_that_was_reverted_with_a_note_is_not_blamed(history):
     assert named(history.bisect("a", "b")) == {"check": [[commits[2]]]}
 
 
+@pytest.mark.parametrize("stays", ["year", "crash"])
+def test_a_revert_that_leaves_a_line(history, stays):
+    goes = "crash" if stays == "year" else "year"
+    first = history.commit({"src/first": f"{goes}\n", "src/second": f"{stays}\n"})
+    history.add(10)
+    history.commit({"src/first": None}, subject=f"Revert it\n\nThis reverts commit {first[:9]}")
+    later = history.add(2, {2: FAULT}, tag="b")[2]
+    assert named(history.bisect("a", "b")) == {"check": [[later if stays == "year" else first]]}
+
+
 def test_a_fault_that_was_moved_or_reworded_is_blamed_where_it_came_in(history):
     history.add(2)
     planted = history.commit({"src/first": "crash\n"})

@@ -19,6 +19,8 @@ class Pair(NamedTuple):
     change: int
     other: int
     """Which reverts it, or makes it too."""
+    patch: bytes
+    """What makes the commits between the two like the others."""
 
 
 @dataclass
@@ -32,12 +34,13 @@ class Cancelling:
         lines = self._lines(node, lineage)
 
         def undoes(later: int, first: int) -> bool:
-            undone = Counter({_opposite(line): count for line, count in lines[first].items()})
-            # Removing a commit's lines among others is more often a rewrite, unless it says so.
-            return bool(undone) and (
-                undone == lines[later]
-                or (undone < lines[later] and b"revert" in self.span.message(later).lower())
-            )
+            undone = _opposites(lines[first])
+            if not undone & lines[later] or undone == lines[later]:
+                return bool(undone & lines[later])
+            # Otherwise it is more often a rewrite, unless it says so.
+            message = self.span.message(later).lower()
+            names_it = f"reverts commit {self.span.commits[first][:7]}".encode() in message
+            return names_it or (undone < lines[later] and b"revert" in message)
 
         standing: list[int] = []
         for commit in sorted(lines):
@@ -52,18 +55,25 @@ class Cancelling:
                 standing.append(commit)
                 continue
             standing.remove(first)
-            if node in (first, commit) and self._toggles(first, self._parent(commit), commit):
-                return Pair(first, commit)
+            if node in (first, commit):
+                # A revert may take back more than the one commit, or less.
+                whole = _opposites(lines[first]) <= lines[commit]
+                patch = self._patch(first, reverse=True) if whole else self._patch(commit)
+                if self._changes(self._parent(commit), patch) and not self._changes(commit, patch):
+                    return Pair(first, commit, patch)
         return None
 
     def twin(self, node: int, others: Iterable[int]) -> Pair | None:
         """One of the others that makes the same change, as a backport does, and perhaps more."""
         lines = self._lines(node, others)
         mine = lines.pop(node, None)
-        alike = (other for other in lines if mine and mine <= lines[other])
-        return next((Pair(node, o) for o in alike if self._toggles(node, o, self._parent(o))), None)
+        for other in (other for other in lines if mine and mine <= lines[other]):
+            patch = self._patch(node)
+            if self._changes(self._parent(other), patch) and not self._changes(other, patch):
+                return Pair(node, other, patch)
+        return None
 
-    def patch(self, node: int, reverse: bool) -> bytes:
+    def _patch(self, node: int, reverse: bool = False) -> bytes:
         files = self.span.diffs([node], "--binary", *["-R"] * reverse)[node]
         return b"".join(text for path, text in files if self.matters(path))
 
@@ -77,23 +87,21 @@ class Cancelling:
                 hunks = (text.partition(b"\n@@")[2] for path, text in files if self.matters(path))
                 listed = re.findall(rb"^([-+])[ \t]*(.*)", b"\n".join(hunks), re.MULTILINE)
                 each = Counter(sign + line for sign, line in listed)
-                found[commit] = each - Counter({_opposite(line): n for line, n in each.items()})
+                found[commit] = each - _opposites(each)
         return found if node in found else {}
 
-    def _toggles(self, change: int, having: int, lacking: int) -> bool:
-        """Whether the change can be taken out of the one commit, and put into the other."""
-        for node, reverse in ((having, True), (lacking, False)):
-            snapshot = Snapshot.at(self.span.repository, self.span.commits[node])
-            try:
-                if patches.apply(snapshot, self.patch(change, reverse)).entries == snapshot.entries:
-                    return False
-            except GitError:
-                return False
-        return True
+    def _changes(self, node: int, patch: bytes) -> bool:
+        """Whether the patch applies to that commit, and is not in it already."""
+        snapshot = Snapshot.at(self.span.repository, self.span.commits[node])
+        try:
+            return patches.apply(snapshot, patch).entries != snapshot.entries
+        except GitError:
+            return False
 
     def _parent(self, node: int) -> int:
         return (self.span.parents[node] or [node])[0]
 
 
-def _opposite(line: bytes) -> bytes:
-    return (b"-" if line.startswith(b"+") else b"+") + line[1:]
+def _opposites(lines: Lines) -> Lines:
+    signs = {b"+": b"-", b"-": b"+"}
+    return Counter({signs[line[:1]] + line[1:]: count for line, count in lines.items()})

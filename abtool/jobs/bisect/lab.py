@@ -17,7 +17,7 @@ from abtool.machine import turns
 from abtool.measure.probes import Probed
 from abtool.search.failure import Failure
 from abtool.search.graph import Floats
-from abtool.search.question import SURPRISE, Question
+from abtool.search.question import Question
 from abtool.search.timing import Size, Timing
 from abtool.variants.between.line import Line
 
@@ -152,7 +152,6 @@ class Lab:
     def acquit(self, culprit: int) -> bool:
         pair = self.line.cancel(culprit)
         if pair:
-            self.weights[pair[0]] = SURPRISE
             first, second = (self.line.names[node][:10] for node in pair)
             self._progress.say(f"{first} and {second} cancel each other, so looking further.")
         return bool(pair)

@@ -77,15 +77,14 @@ class Commits(Line):
         pair = revert or cancelling.twin(node, other_arm.tolist())
         if not pair:
             return None
-        self._examined.update(pair)
+        self._examined.update(pair[:2])
         having = graph.descendants(pair.change)
         label = f"{self.names[pair.change]} {'reverted' if revert else 'applied'}"
-        patch = cancelling.patch(pair.change, reverse=bool(revert))
         for other in np.flatnonzero(
             (having if revert else ~having) & ~graph.descendants(pair.other)
         ):
-            self._picks[other][label] = patch
-        return pair
+            self._picks[other][label] = pair.patch
+        return pair.change, pair.other
 
     def moved(self, old: int, new: int) -> list[str]:
         before, after = self._snapshot(old), self._snapshot(new)

@@ -40,10 +40,7 @@ class Line(ABC):
         return [True] * self.graph.size
 
     def cancel(self, node: int) -> tuple[int, int] | None:
-        """If it and another cancel each other, make all nodes alike in that change.
-
-        Returns the commit that has no effect now, and the other.
-        """
+        """If it and another cancel each other, make all nodes alike in that, and return the two."""
         return None
 
     def moved(self, old: int, new: int) -> list[str]:
