@@ -77,6 +77,7 @@ class Pace(Struct, frozen=True):
     warm_up: int
     settle: int
     stalls: bool
+    pair_seconds: float
 
 
 class Benchmark(Struct, kw_only=True):

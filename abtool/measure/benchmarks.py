@@ -149,6 +149,7 @@ class BenchmarkRunner:
             # Or one hang would leave the others no time.
             self.limits = self.limits._replace(deadline=self.limits.deadline + took)
         series.seconds += took
+        series.pair_seconds = took
         return took
 
     def _leave_out(self, series: Series, reason: str) -> None:

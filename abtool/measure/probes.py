@@ -19,18 +19,19 @@ class Probed(NamedTuple):
     round: tuple[int, float] | None
     """Runs and failures, or pairs and their log ratio."""
     untestable: str = ""
+    each_seconds: float = 0.0
+    """What a run or a pair has cost."""
 
 
 @dataclass
 class CaseProbe:
     item: Item
     row: results.Case
-    run_seconds: float = 0.0
     misjudged_hangs: bool = False
     """A run has ended by itself later than a shortened timeout would have let it."""
 
     def __post_init__(self) -> None:
-        self.run_seconds = self._longest = max(self.row.seconds, 0.001)
+        self._longest = self.row.seconds
         fixed = self.row.verdict == "fixed"
         self._failing, self._passing = (
             (self.row.a, self.row.b) if fixed else (self.row.b, self.row.a)
@@ -47,6 +48,7 @@ class CaseProbe:
             "teardown": "all" if self.row.needs == "teardown" else "none",
             "timeout": limits.timeout if patient else short,
         }
+        began = time.monotonic()
         for _ in range(runs):
             start, seed = time.monotonic(), None if plain else random.getrandbits(32)
             ended = ending(worker.ask({**self.item.request, **how, "seed": seed}))
@@ -56,11 +58,11 @@ class CaseProbe:
             took = time.monotonic() - start
             self.misjudged_hangs |= took > short
             self._longest = max(self._longest, took)
-            self.run_seconds += (took - self.run_seconds) / 2
             # One failure says all, unless the other end has it too.
             if limits.out_of_time or (ended.outcome != "pass" and not self._passing.failures):
                 break
-        return count_failures(endings, self._failing)
+        each = (time.monotonic() - began) / len(endings)
+        return count_failures(endings, self._failing)._replace(each_seconds=each)
 
 
 def count_failures(endings: list[Ending], like: Ending) -> Probed:

@@ -42,6 +42,8 @@ class Series:
         self.longest = 0.0
         self.seconds = 0.0
         """What its pairs have cost."""
+        self.pair_seconds = 0.0
+        """What the last one did."""
         self.latest: list[Ending | None] = [None, None]
         """How each side of the last pair ended, if it did by itself."""
         self._paces: Sequence[pace.Pace] = ()
@@ -132,7 +134,7 @@ class Series:
         """Settles the row. Returns what the reader should know beside it."""
         row = self.row
         if len(set(self._paces)) == 1 and not (self.item.command or self.imports_itself):
-            row.pace = results.Pace(*self._paces[0][:3], self._stalling > 0)
+            row.pace = results.Pace(*self._paces[0][:3], self._stalling > 0, self.pair_seconds)
         if any(self._failing):
             row.verdict, row.ratio, row.interval = "failed", None, None
             for side, failing, ended in zip(

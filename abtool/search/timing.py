@@ -44,7 +44,7 @@ class Timing(Question):
     total: Size
     """B's time over A's."""
     pair_noise: float
-    """The standard deviation of one pair's log ratio."""
+    """The usual error of one pair's log ratio."""
     threshold: float
     sizes: list[Size] = field(default_factory=list)
     """Of the steps that have been found."""

@@ -65,13 +65,10 @@ class Finding:
         question: Question
         if isinstance(row, results.Benchmark) and not self.failure:
             rounds.setdefault(b, timed_rounds(row))
-            pairs = zip(
-                *([t for ts in side.forks for t in ts] for side in (row.a, row.b)), strict=True
-            )
             question = Timing(
                 rounds=rounds,
                 total=Size.of(timed_rounds(row)),
-                pair_noise=statistics.stdev(math.log(new / old) for old, new in pairs),
+                pair_noise=_pair_noise(row),
                 threshold=threshold,
             )
         else:
@@ -82,10 +79,10 @@ class Finding:
             rounds.setdefault(b, [(runs, failures) for runs, _, failures in seen])
             question = Failure(rounds=rounds, fixed=fixed, most_runs=1 if self.threads else 64)
         question.untestable, question.start_seconds = untestable, start_seconds
-        calls = (
-            [row.seconds] if isinstance(row, results.Case) else [row.a.seconds, row.b.seconds, 0.02]
-        )
-        question.each_seconds = max(sum(filter(None, calls)) * (3 if self.threads else 1), 0.001)
+        if isinstance(row, results.Case):
+            question.each_seconds = row.seconds or start_seconds
+        elif row.pace:
+            question.each_seconds = row.pace.pair_seconds
         return question
 
 
@@ -124,3 +121,12 @@ def find(
 def timed_rounds(row: results.Benchmark) -> list[Round]:
     rounds = zip(row.b.forks, row.a.samples, row.b.samples, strict=False)
     return [(len(forks), math.log(new / old)) for forks, old, new in rounds]
+
+
+def _pair_noise(row: results.Benchmark) -> float:
+    """Without the odd pair that lies far out, which the search's long tails allow for."""
+    old, new = ([time for forks in side.forks for time in forks] for side in (row.a, row.b))
+    logs = [math.log(y / x) for x, y in zip(old, new, strict=True)]
+    middle = statistics.median(logs)
+    usual = 1.5 * statistics.median(abs(log - middle) for log in logs)
+    return max(usual, statistics.stdev(logs) / 2)

@@ -118,7 +118,7 @@ class Lab:
             else:
                 probed |= stand.probe_cases(built, batch, patient=confirming)
         for question in sizes:
-            self._note(question, built.id, *probed[self.findings[question]])
+            self._note(question, built.id, probed[self.findings[question]])
         self._visits[self.line.key(node)].step.measure_seconds += time.monotonic() - start
         stand.save()
 
@@ -173,20 +173,18 @@ class Lab:
                 steps.append(step)
         return steps
 
-    def _note(
-        self, question: Question, variant: str, one: tuple[int, float] | None, why: str
-    ) -> None:
+    def _note(self, question: Question, variant: str, probed: Probed) -> None:
         question.start_seconds = self._stand.start_seconds
-        if probe := self._stand.probes.get(self.findings[question]):
-            question.each_seconds = probe.run_seconds
-            if probe.misjudged_hangs:
-                probe.misjudged_hangs = False
-                for doubted in question.rounds.keys() - self.ends:
-                    del question.rounds[doubted]
-        if one:
-            question.rounds.setdefault(variant, []).append(one)
-        elif why:
-            question.lose(variant, why, self.ends)
+        question.each_seconds = probed.each_seconds or question.each_seconds
+        probe = self._stand.probes.get(self.findings[question])
+        if probe and probe.misjudged_hangs:
+            probe.misjudged_hangs = False
+            for doubted in question.rounds.keys() - self.ends:
+                del question.rounds[doubted]
+        if probed.round:
+            question.rounds.setdefault(variant, []).append(probed.round)
+        elif probed.untestable:
+            question.lose(variant, probed.untestable, self.ends)
 
     def _step(self, node: int, start: float, built: bool) -> results.Step:
         commit = self.line.describe(node)

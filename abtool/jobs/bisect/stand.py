@@ -99,7 +99,10 @@ class Stand:
                 return probes.count_failures([ended], finding.failure)
             return probes.latest_timing(series, before[finding])
 
-        return {finding: read(finding, series) for finding, series in every.items()}
+        return {
+            finding: read(finding, series)._replace(each_seconds=series.pair_seconds)
+            for finding, series in every.items()
+        }
 
     def compare(
         self,
