@@ -3,7 +3,7 @@
     pip install asv virtualenv git-bayesect
     python benchmarks/culprits.py
 
-All of it takes about 45 minutes. Each run gets a new history with its culprits at random, the same
+All of it takes about 35 minutes. Each run gets a new history with its culprits at random, the same
 for every tool, and no tool has anything built or cached.
 """
 
@@ -20,8 +20,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import planted
 from verdicts import compiling
@@ -117,27 +117,34 @@ def asv_find(history, files):
     return once
 
 
-def one(draw):
-    return [draw()]
+class Trial(NamedTuple):
+    files: list[str]
+    runs: dict
+    """For each tool."""
+    culprits: int = 1
+    """How many of its findings have one of their own."""
+    sources: int = 16
+    loaded: bool = False
 
 
 FOUR = [f"always{number}.py" for number in range(4)]
-# For each: its files, how its culprits are drawn, whether it is loaded; each tool and its runs.
 TRIALS = {
-    "deterministic": (["always0.py"], one, False, [(abtool, 20), (git_bisect, 20)]),
-    "four": (FOUR, lambda draw: [draw() for _ in FOUR], False, [(abtool, 5), (git_bisect, 5)]),
-    "four-shared": (FOUR, lambda draw: [draw()] * 4, False, [(abtool, 5), (git_bisect, 5)]),
-    "slowdown": (["bench.py"], one, True, [(abtool, 20), (asv_find, 10)]),
-    "flaky": (["sometimes.py"], one, False, [(abtool, 20), (git_bayesect, 20)]),
+    "deterministic": Trial(["always0.py"], {abtool: 20, git_bisect: 20}),
+    "four": Trial(FOUR, {abtool: 5, git_bisect: 5}, culprits=4),
+    "four-shared": Trial(FOUR, {abtool: 3, git_bisect: 3}),
+    "slowdown": Trial(["bench.py"], {abtool: 20, asv_find: 6}, sources=64, loaded=True),
+    "slowdown-small": Trial(["bench.py"], {abtool: 6, asv_find: 6}, loaded=True),
+    "flaky": Trial(["sometimes.py"], {abtool: 20, git_bayesect: 10}),
 }
 
 
 def row(folder, args, trial, tool, runs):
-    files, culprits, loaded, _ = TRIALS[trial]
+    files, _, distinct, sources, loaded = TRIALS[trial]
     right, builds, seconds = 0, [], []
     for number in range(math.ceil(runs * args.share)):
-        draw = partial(random.Random(f"{args.seed} {trial} {number}").randint, 2, args.commits)
-        history = planted.history(folder / "run/project", args.commits, args.files, culprits(draw))
+        draws = random.Random(f"{args.seed} {trial} {number}")
+        culprits = draws.sample(range(2, args.commits + 1), distinct) * (len(files) // distinct)
+        history = planted.history(folder / "run/project", args.commits, sources, culprits)
         once = tool(history, files)
         with compiling(folder) if loaded else contextlib.nullcontext():
             start = time.monotonic()
@@ -167,14 +174,13 @@ def main():
     parser.add_argument("--trial", action="append", choices=TRIALS, help="default: all")
     parser.add_argument("--share", type=float, default=1, help="of the usual number of runs")
     parser.add_argument("--commits", type=int, default=256)
-    parser.add_argument("--files", type=int, default=16, help="in the library")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # pip compiles what it installs
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     with tempfile.TemporaryDirectory() as folder:
         for trial in args.trial or TRIALS:
-            for tool, runs in TRIALS[trial][-1]:
+            for tool, runs in TRIALS[trial].runs.items():
                 print("|", " | ".join(row(Path(folder), args, trial, tool, runs)), "|", flush=True)
 
 
