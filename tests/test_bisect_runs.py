@@ -69,6 +69,17 @@ def test_a_benchmark_that_has_begun_to_fail_on_an_end_ends_the_search(tmp_path, 
     assert "An end can no longer be tested" in run.out
 
 
+def test_a_difference_between_equal_binaries_is_no_real_difference(tmp_path, own_cache):
+    case = f"""
+os.system("ln -sT $ABTOOL_TREE {tmp_path}/unlucky")
+assert os.readlink("{tmp_path}/unlucky") != os.environ["ABTOOL_TREE"]"""
+    history = History.begin(tmp_path / "project", {"check": case})
+    history.add(4, path="README", tag="b")
+    run = history.bisect("a", "b")
+    assert (run.status, named(run)) == (0, {})
+    assert "Both sides are the same binary" in run.out
+
+
 def test_compare_with_bisect_exits_as_compare_and_its_report_can_be_made_again(tmp_path, history):
     run = compare("--bisect", "a", "b", cwd=history.path)
     assert (run.status, named(run)) == (1, history.planted)
@@ -91,6 +102,7 @@ def test_the_python_api(history):
         assert {c.name: [c.commits] for c in result.culprits} == history.planted
         assert (result.exit_status, result.bisect_status) == (1, 0)
     assert [case.name for case in again.cases] == ["check"]
+    assert [case.name for case in bisect_last(history.path).cases] == ["check", "other"]
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])

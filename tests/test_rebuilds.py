@@ -10,6 +10,7 @@ from fixtures.running import compare, job, write
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="grafts need x86-64")
 
+STAMP = "#define TOY_VERSION_PATCH @PATCH@\n"
 SHOW = "import sys, toyhost\nsys.exit(str(toyhost.lib.host_version()))"
 
 
@@ -40,7 +41,7 @@ class Library(Repo):
         includes = '#include "stamp.h"\n#include "plain.h"\n'
         sources = {
             "CMakeLists.txt": toy.CMAKE + lists + cmake,
-            "include/stamp.h.in": "#define TOY_VERSION_PATCH @PATCH@\n",
+            "include/stamp.h.in": STAMP,
             "include/plain.h": "#define TOY_REVISION 1\n#define SIZE 1\n",
             "src/toy.c": includes + toy.SOURCE.replace("VERSION", expression),
             "src/more/one.c": includes + "int one = 1;",
@@ -96,21 +97,15 @@ def test_a_version_stamp_compiles_only_what_uses_it(tmp_path, host, expression, 
         ({"include/plain.h": "#define GOT TOY_VERSION_PATCH"}, ""),
         ({"include/plain.h": "#define GET(x) TOY_VERSION_##x\n#define GOT GET(PATCH)"}, ""),
         (
-            {
-                "include/stamp.h.in": "#define TOY_VERSION_PATCH @PATCH@\n#define GOT TOY_VERSION_PATCH"
-            },
+            {"include/stamp.h.in": STAMP + "#define GOT TOY_VERSION_PATCH"},
             "",
         ),
         (
-            {
-                "include/stamp.h.in": "#define TOY_VERSION_PATCH @PATCH@\nenum { GOT = TOY_VERSION_PATCH };"
-            },
+            {"include/stamp.h.in": STAMP + "enum { GOT = TOY_VERSION_PATCH };"},
             "",
         ),
         (
-            {
-                "include/stamp.h.in": '#define TOY_VERSION_PATCH @PATCH@\n#define GOT 0 * *"//" + TOY_VERSION_PATCH'
-            },
+            {"include/stamp.h.in": STAMP + '#define GOT 0 * *"//" + TOY_VERSION_PATCH'},
             "",
         ),
         (

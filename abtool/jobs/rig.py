@@ -119,9 +119,8 @@ class Rig:
             # A recipe's pattern may also match helper modules, and files of the other kind.
             named = options.cases or options.benches
             if named or file.style == "pytest" or not (found.cases or found.benchmarks):
-                raise UsageError(
-                    f"{file.path} holds no {'test' if file.style == 'pytest' else f'@abtool.{kind}'}"
-                )
+                lacking = "test" if file.style == "pytest" else f"@abtool.{kind}"
+                raise UsageError(f"{file.path} holds no {lacking}")
         cases, benchmarks = (collect.select(items, options.only) for items in found[:2])
         if not cases and not benchmarks:
             names = ", ".join(item.name for item in [*found.cases, *found.benchmarks][:10])

@@ -1,4 +1,4 @@
-"""What jobs keep in the cache for later ones: the last compare of a project, and open bisections."""
+"""What jobs keep in the cache for later ones: a project's last compare, and open bisections."""
 
 import json
 import os

@@ -127,7 +127,7 @@ class Question(ABC):
             self.give_up("None of the likeliest commits differs from its parent.")
 
     def distrust_stale(self, graph: Graph, belief: Belief) -> bool:
-        """If a refuted culprit is on an old branch, it may only lack a change that both ends have."""
+        """A refuted culprit on an old branch may only lack a change that both ends have."""
         stale = set(np.flatnonzero(graph.stale).tolist()) - self._shunned
         misled = bool(stale & {belief.old, belief.new})
         self._shunned |= stale if misled else set()

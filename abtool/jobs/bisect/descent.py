@@ -37,7 +37,9 @@ class Descent:
         lab = Lab(line, self.stand)
         alive = self._still_there(lab, findings)
         for finding in findings:
-            if finding not in alive:
+            if finding.between == (lab.old.id, lab.old.id):
+                self._dismiss(finding, "Both sides are the same binary.")
+            elif finding not in alive:
                 self.bisection.unlocated[finding.name] = self._or_budget(
                     "It does not come from a commit: with the same environment and patches on "
                     "both sides, it does not show."
@@ -50,9 +52,7 @@ class Descent:
             again = self.stand.compare(lab.old, lab.new, doubted, self.result.threshold, again=True)
         for finding, trouble in troubles.items():
             if (row := again.get(finding)) and row.verdict in ("same", "passing", "failing"):
-                self.result.notes.append(
-                    f"{finding.name}: there is no real difference. Compared again, it is {row.verdict}."
-                )
+                self._dismiss(finding, f"Compared again, it is {row.verdict}.")
             elif self.stand.budget > 0 and _explain(found[finding], finding):
                 self.result.notes.append(
                     f"{finding.name}: a smaller part has no culprit. {trouble}"
@@ -62,14 +62,16 @@ class Descent:
 
     def _still_there(self, lab: Lab, findings: Sequence[Finding]) -> dict[Finding, Finding]:
         """Each finding as it shows between the lab's ends, if it does."""
+        if lab.old.id == lab.new.id:
+            return {}
         alive = {finding: finding for finding in findings if finding.between == lab.ends}
         others = [finding for finding in findings if finding not in alive]
-        if others and lab.old.id != lab.new.id and self.stand.budget > 0:
+        if others and self.stand.budget > 0:
             rows = self.stand.compare(lab.old, lab.new, others, self.result.threshold)
             for finding, row in rows.items():
                 if row and finding.is_like(row):
                     alive[finding] = replace(finding, row=row, between=lab.ends)
-        return alive if lab.graph.candidates.any() else {}
+        return alive
 
     def _search(
         self, lab: Lab, alive: dict[Finding, Finding]
@@ -126,6 +128,9 @@ class Descent:
                 elif trouble:
                     self.result.notes.append(f"{one.finding.name}, inside {submodule}: {trouble}")
         return inner
+
+    def _dismiss(self, finding: Finding, reason: str) -> None:
+        self.result.notes.append(f"{finding.name}: there is no real difference. {reason}")
 
     def _or_budget(self, trouble: str) -> str:
         return trouble if self.stand.budget > 0 else "The budget ran out."

@@ -76,7 +76,8 @@ def _bisect(
                     notebook = saved.Notebook(result=results.publishable(compared))
                 budget, start_seconds = budget - (time.monotonic() - start), workers.start_seconds
         assert notebook
-        saved.remember(rig.plan, options, fingerprint, notebook.result)
+        if not last:
+            saved.remember(rig.plan, options, fingerprint, notebook.result)
         result = results.publishable(notebook.result)
         result.command = "\n".join(dict.fromkeys(filter(None, (result.command, command))))
         with closing(Stand(rig, notebook, path, budget, start_seconds)) as stand:

@@ -1,4 +1,4 @@
-"""The real world of one search: a line of commits, their builds, and the findings to run on them."""
+"""The real world of one search: a line of commits, their builds, and the findings to run."""
 
 import math
 import statistics
@@ -10,7 +10,7 @@ import numpy as np
 
 from abtool import results
 from abtool.errors import AbtoolError, BuildError, EngineError
-from abtool.jobs.bisect.findings import Finding, Pair, direction, timed_rounds
+from abtool.jobs.bisect.findings import Finding, Pair, Row, direction, timed_rounds
 from abtool.jobs.bisect.stand import Built, Stand
 from abtool.jobs.saved import Visit
 from abtool.machine import turns
@@ -140,13 +140,14 @@ class Lab:
     ) -> list[results.Benchmark | None]:
         findings = [self.findings[timing] for timing in timings]
         pair = self.built(old), self.built(new)
+        rows: list[Row | None]
         # Between the ends themselves, the comparison that found the difference will do.
         if (pair[0].id, pair[1].id) == self.ends:
             rows = [finding.row for finding in findings]
         else:
             threshold = min(timing.smallest_step for timing in timings)
             found = self._stand.compare(*pair, findings, threshold)
-            rows = [found[finding] for finding in findings]  # type: ignore[misc]
+            rows = [found[finding] for finding in findings]
         return [row if isinstance(row, results.Benchmark) else None for row in rows]
 
     def acquit(self, culprit: int) -> bool:

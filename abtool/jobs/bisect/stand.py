@@ -39,7 +39,7 @@ class Stand:
     notebook: saved.Notebook
     path: Path
     budget: float
-    """The seconds that are left. Builds and waiting for other runs cost none."""
+    """The seconds that are left. Builds cost none."""
     start_seconds: float
     """What starting the workers took last."""
     probes: dict[Finding, CaseProbe] = field(default_factory=dict)
