@@ -134,6 +134,7 @@ TRIALS = {
     "four-shared": Trial(FOUR, {abtool: 3, git_bisect: 3}),
     "slowdown": Trial(["bench.py"], {abtool: 20, asv_find: 6}, sources=64, loaded=True),
     "slowdown-small": Trial(["bench.py"], {abtool: 6, asv_find: 6}, loaded=True),
+    "slowdown-quiet": Trial(["bench.py"], {abtool: 4, asv_find: 4}),
     "flaky": Trial(["sometimes.py"], {abtool: 20, git_bayesect: 10}),
 }
 
