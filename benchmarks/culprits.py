@@ -3,7 +3,7 @@
     pip install asv virtualenv git-bayesect
     python benchmarks/culprits.py
 
-All of it takes about 35 minutes. Each run gets a new history with its culprits at random, the same
+All of it takes about 40 minutes. Each run gets a new history with its culprits at random, the same
 for every tool, and no tool has anything built or cached.
 """
 
