@@ -59,7 +59,7 @@ class Cancelling:
                 # A revert may take back more than the one commit, or less.
                 whole = _opposites(lines[first]) <= lines[commit]
                 patch = self._patch(first, reverse=True) if whole else self._patch(commit)
-                if self._changes(self._parent(commit), patch) and not self._changes(commit, patch):
+                if self._brings_in(commit, patch):
                     return Pair(first, commit, patch)
         return None
 
@@ -69,7 +69,7 @@ class Cancelling:
         mine = lines.pop(node, None)
         for other in (other for other in lines if mine and mine <= lines[other]):
             patch = self._patch(node)
-            if self._changes(self._parent(other), patch) and not self._changes(other, patch):
+            if self._brings_in(other, patch):
                 return Pair(node, other, patch)
         return None
 
@@ -90,6 +90,9 @@ class Cancelling:
                 found[commit] = each - _opposites(each)
         return found if node in found else {}
 
+    def _brings_in(self, node: int, patch: bytes) -> bool:
+        return self._changes(self.span.first_parent(node), patch) and not self._changes(node, patch)
+
     def _changes(self, node: int, patch: bytes) -> bool:
         """Whether the patch applies to that commit, and is not in it already."""
         snapshot = Snapshot.at(self.span.repository, self.span.commits[node])
@@ -97,9 +100,6 @@ class Cancelling:
             return patches.apply(snapshot, patch).entries != snapshot.entries
         except GitError:
             return False
-
-    def _parent(self, node: int) -> int:
-        return (self.span.parents[node] or [node])[0]
 
 
 def _opposites(lines: Lines) -> Lines:

@@ -90,9 +90,13 @@ class Span:
             ).split()
         return next((found[1] for url in urls if (found := _GITHUB.fullmatch(url))), None)
 
+    def first_parent(self, node: int) -> int:
+        """Itself, if it has none in the span."""
+        return (self.parents[node] or [node])[0]
+
     def diffs(self, nodes: Sequence[int], *options: str) -> dict[int, list[tuple[str, bytes]]]:
         """Against their first parents, file by file."""
-        pairs = (f"{self.commits[n]} {self.commits[(self.parents[n] or [n])[0]]}" for n in nodes)
+        pairs = (f"{self.commits[n]} {self.commits[self.first_parent(n)]}" for n in nodes)
         output = self.repository.git(*_DIFF, "-p", "--full-index", *options, data=_lines(pairs))
         _, *parts = re.split(rb"^([0-9a-f]{40})\n", output, flags=re.MULTILINE)
         found = {}

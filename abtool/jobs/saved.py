@@ -44,7 +44,7 @@ class Notebook(Saved, kw_only=True):
     """By `Line.key`."""
     rounds: dict[str, dict[str, list[tuple[int, float]]]] = {}
     untestable: dict[str, dict[str, str]] = {}
-    """These two by `Finding.key`, then by variant."""
+    """These two by finding, then by variant."""
     cases: dict[str, results.Case | None] = {}
     timings: dict[str, results.Benchmark | None] = {}
     """Whole comparisons, by name and pair of variants."""

@@ -72,11 +72,17 @@ def count_failures(endings: list[Ending], like: Ending) -> Probed:
     return Probed((runs, failures)) if runs else Probed(None, _why(endings[-1]))
 
 
+def timed_rounds(row: results.Benchmark) -> list[tuple[int, float]]:
+    """For each, its pairs and their log ratio."""
+    rounds = zip(row.b.forks, row.a.samples, row.b.samples, strict=False)
+    return [(len(forks), math.log(new / old)) for forks, old, new in rounds]
+
+
 def latest_timing(series: Series, rounds_before: int) -> Probed:
     """Neither a round nor a reason after a first failure, which the next round will look into."""
     row = series.row
     if len(row.b.samples) > rounds_before:
-        return Probed((len(row.b.forks[-1]), math.log(row.b.samples[-1] / row.a.samples[-1])))
+        return Probed(timed_rounds(row)[-1])
     ended = series.latest[1] or series.latest[0]
     return Probed(None, _why(ended) if ended and not series.has_an_unconfirmed_failure else "")
 

@@ -10,11 +10,12 @@ from abtool import results
 from abtool.jobs.rig import Items
 from abtool.jobs.saved import Notebook
 from abtool.measure.collect import Item
+from abtool.measure.probes import timed_rounds
 from abtool.measure.series import Series
 from abtool.measure.signature import signature
 from abtool.recipe.files import UserFile
-from abtool.search.failure import Failure
-from abtool.search.question import Question, Round
+from abtool.search.failure import RUNS, Failure
+from abtool.search.question import Question
 from abtool.search.timing import Size, Timing
 from abtool.stats.failures import CLEAN_ROUNDS
 
@@ -47,7 +48,7 @@ class Finding:
         return side if isinstance(side, results.CaseSide) else side.failure
 
     def is_like(self, row: Row) -> bool:
-        other = Finding(self.name, self.item, self.threads, row, None)
+        other = replace(self, row=row)
         return direction(row) == self.direction and other._signature == self._signature
 
     @property
@@ -77,7 +78,9 @@ class Finding:
             seen = row.rounds if isinstance(row, results.Case) else of_a_benchmark
             rounds.setdefault(a, [(runs, failures) for runs, failures, _ in seen])
             rounds.setdefault(b, [(runs, failures) for runs, _, failures in seen])
-            question = Failure(rounds=rounds, fixed=fixed, most_runs=1 if self.threads else 64)
+            question = Failure(
+                rounds=rounds, fixed=fixed, most_runs=1 if self.threads else RUNS[-1]
+            )
         question.untestable, question.start_seconds = untestable, start_seconds
         if isinstance(row, results.Case):
             question.each_seconds = row.seconds or start_seconds
@@ -116,11 +119,6 @@ def find(
             item, count = benchmarks[row.name]
             found.append(Finding(row.name, replace(item, pace=row.pace), count, row, between))
     return found
-
-
-def timed_rounds(row: results.Benchmark) -> list[Round]:
-    rounds = zip(row.b.forks, row.a.samples, row.b.samples, strict=False)
-    return [(len(forks), math.log(new / old)) for forks, old, new in rounds]
 
 
 def _pair_noise(row: results.Benchmark) -> float:

@@ -10,11 +10,11 @@ import numpy as np
 
 from abtool import results
 from abtool.errors import AbtoolError, BuildError, EngineError
-from abtool.jobs.bisect.findings import Finding, Pair, Row, direction, timed_rounds
+from abtool.jobs.bisect.findings import Finding, Pair, Row, direction
 from abtool.jobs.bisect.stand import Built, Stand
 from abtool.jobs.saved import Visit
 from abtool.machine import turns
-from abtool.measure.probes import Probed
+from abtool.measure.probes import Probed, timed_rounds
 from abtool.search.failure import Failure
 from abtool.search.graph import Floats
 from abtool.search.question import Question

@@ -44,9 +44,9 @@ def drop_doubtful_objects(tree: Tree, swept: Mapping[Path, Earlier]) -> None:
 
     And all, if a header that is generated for the first time may hide another of its name.
     """
-    build, generated = tree.root / "build", list(_generated(tree))
     if not (tree.root / _DEPENDENCIES).exists():
         return
+    build, generated = tree.root / "build", list(_generated(tree))
     known = set(re.findall(rb"^build (\S+):", (build / "build.ninja").read_bytes(), re.MULTILINE))
     for path in generated:
         if path.suffix == ".o" and os.fsencode(os.path.relpath(path, build)) not in known:
