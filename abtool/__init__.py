@@ -4,6 +4,6 @@ Case and benchmark files import this module inside a variant, where nothing is i
 The jobs are in `abtool.jobs`.
 """
 
-from abtool.worker.declare import bench, case
+from abtool.worker.declare import bench, case, device, timed
 
-__all__ = ["bench", "case"]
+__all__ = ["bench", "case", "device", "timed"]

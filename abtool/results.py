@@ -2,7 +2,9 @@
 
 import enum
 import json
-from typing import Any, Literal
+import math
+from datetime import UTC, datetime
+from typing import Any, Literal, cast
 
 import msgspec
 from msgspec import Struct
@@ -18,6 +20,20 @@ Outcome = Literal["pass", "wrong", "error", "crash", "hang", "oom", "skipped"]
 CaseVerdict = Literal["fixed", "regressed", "failing", "passing", "flaky", "skipped"]
 BenchmarkVerdict = Literal["slower", "faster", "same", "undecided", "failed"]
 Direction = Literal["regressed", "fixed", "slower", "faster"]
+Metric = Literal["time", "first call", "peak memory"]
+SECONDS, BYTES = "s", "bytes"
+
+
+SMALLEST: dict[Metric, tuple[float, float]] = {
+    "time": (0, 0),
+    "first call": (0.2, 0.01),
+    "peak memory": (0.1, 8 << 20),
+}
+"""A change must be this large a part, and this many seconds or bytes, whatever the threshold.
+
+A first call is mostly page faults, which follow from how a library's files lie in memory. A peak
+moves with the holes that the imports have left in the heap.
+"""
 
 
 class Exit(enum.IntEnum):
@@ -47,6 +63,50 @@ class CaseSide(Ending, kw_only=True):
     failures: int = 0
 
 
+class Outputs(Struct, kw_only=True):
+    """What the sides have returned. `unsteady` if a side does not agree with itself."""
+
+    verdict: Literal["same", "differ", "unsteady"]
+    detail: str = ""
+    seed: int | None = None
+    places: list[str] = []
+    """With that seed, the parts of the returned value that differ."""
+
+
+class Kernel(Struct, kw_only=True):
+    """What the library chose on each side for one problem. Empty if a side never met it."""
+
+    problem: str
+    a: str
+    b: str
+    command: str = ""
+    """Runs the problem without the host."""
+
+
+class Explanation(Struct, kw_only=True):
+    of: str
+    """The difference, if the row has several."""
+    library: str = ""
+    kernels: list[Kernel] = []
+    """Those that matter most come first."""
+    switched_off: Literal["survives", "gone", "unused", "still_used", "unknown"] = "unknown"
+    ratio: float | None = None
+    """With the library switched off."""
+
+
+class Source(Struct, kw_only=True):
+    """What it takes to run a case without abtool."""
+
+    style: str
+    name: str
+    files: dict[str, str]
+    """Its own file comes first, and then the neighbours that it imports."""
+    picks: dict[str, int | None] = {}
+    needs: list[str] = []
+    env: dict[str, str] = {}
+    timeout: float
+
+
 class Case(Struct, kw_only=True):
     name: str
     verdict: CaseVerdict
@@ -59,10 +119,17 @@ class Case(Struct, kw_only=True):
     """The cheapest kind of run that shows its failure."""
     seconds: float = 0.0
     """Of its longest forked run that ended by itself."""
+    isa: str | None = None
+    outputs: Outputs | None = None
+    why: Explanation | None = None
+    source: Source | None = None
 
 
 class BenchmarkSide(Struct, kw_only=True):
     seconds: float | None = None
+    value: float | None = None
+    """In place of `seconds`, when the unit is another."""
+    device_seconds: float | None = None
     samples: list[float] = []
     """Seconds per call in each round, in the same order on both sides."""
     forks: list[list[float]] = []
@@ -80,19 +147,86 @@ class Pace(Struct, frozen=True):
     pair_seconds: float
 
 
-class Benchmark(Struct, kw_only=True):
-    name: str
-    suite: str = ""
-    verdict: BenchmarkVerdict
+class Figure(Struct, kw_only=True):
+    """One quantity on both sides. A ratio above 1, and `slower`, mean that B is worse."""
+
+    verdict: BenchmarkVerdict = "undecided"
     ratio: float | None = None
     interval: tuple[float, float] | None = None
-    a: BenchmarkSide
-    b: BenchmarkSide
+    unit: str = SECONDS
+    a: BenchmarkSide = msgspec.field(default_factory=BenchmarkSide)
+    b: BenchmarkSide = msgspec.field(default_factory=BenchmarkSide)
+
+    @property
+    def moved(self) -> bool:
+        return self.verdict in ("slower", "faster")
+
+    @property
+    def costs(self) -> tuple[list[list[float]], list[list[float]]]:
+        """The forks of both sides, in the order whose ratio is B's cost over A's."""
+        a, b = self.a.forks, self.b.forks
+        return (b, a) if is_a_rate(self.unit) else (a, b)
+
+    def least_change(self, metric: Metric, threshold: float) -> float:
+        part, amount = SMALLEST[metric]
+        smaller = min(side.seconds or side.value or math.inf for side in (self.a, self.b))
+        return max(threshold, part, amount / smaller)
+
+    def put(self, side: BenchmarkSide, amount: float) -> None:
+        side.seconds, side.value = (amount, None) if self.unit == SECONDS else (None, amount)
+
+
+def is_a_rate(unit: str) -> bool:
+    """More of it is better."""
+    return unit == "x" or unit.endswith("/s")
+
+
+class Benchmark(Figure, kw_only=True):
+    name: str
+    suite: str = ""
     pace: Pace | None = None
+    first_call: Figure | None = None
+    memory: Figure | None = None
+    flops: float | None = None
+    bytes: float | None = None
+    isa: str | None = None
+    outputs: Outputs | None = None
+    why: Explanation | None = None
 
     @property
     def regressed(self) -> bool:
-        return self.verdict == "slower" or (bool(self.b.failure) and not self.a.failure)
+        return any(figure.verdict == "slower" for figure in self.figures.values()) or (
+            bool(self.b.failure) and not self.a.failure
+        )
+
+    @property
+    def figures(self) -> dict[Metric, Figure]:
+        every: dict[Metric, Figure | None] = {
+            "time": self,
+            "first call": self.first_call,
+            "peak memory": self.memory,
+        }
+        return {metric: figure for metric, figure in every.items() if figure}
+
+
+Row = Case | Benchmark
+
+
+def outputs_differ(row: Row) -> bool:
+    return row.outputs is not None and row.outputs.verdict == "differ"
+
+
+def direction(row: Row) -> Direction | None:
+    """Of the row's own verdict."""
+    if isinstance(row, Benchmark) and bool(row.a.failure) != bool(row.b.failure):
+        return "fixed" if row.a.failure else "regressed"
+    is_one = row.verdict in ("regressed", "fixed", "slower", "faster")
+    return cast(Direction, row.verdict) if is_one else None
+
+
+def is_finding(row: Row) -> bool:
+    figures = row.figures.values() if isinstance(row, Benchmark) else ()
+    return bool(direction(row)) or outputs_differ(row) or any(f.moved for f in figures)
 
 
 class Suite(Struct, kw_only=True):
@@ -126,7 +260,7 @@ class Side(Struct, kw_only=True):
     """What ran on one side."""
 
     name: str
-    method: Literal["source", "graft", "pip", "python"] = "source"
+    method: Literal["source", "graft", "pip", "python", "file"] = "source"
     commit: str | None = None
     subject: str | None = None
     patches: list[str] = []
@@ -214,6 +348,9 @@ class Result(Struct, kw_only=True):
     runtime: str
     cpu: str
     threshold: float
+    device: str = "cpu"
+    isa: list[str] = []
+    timer_faults: list[str] = []
     cases: list[Case] = []
     benchmarks: list[Benchmark] = []
     suites: list[Suite] = []
@@ -228,10 +365,18 @@ class Result(Struct, kw_only=True):
     """Why some of the work could not be done. None of these is a finding."""
 
     @property
-    def exit_status(self) -> Exit:
-        if any(c.verdict == "regressed" for c in self.cases) or any(
+    def rows(self) -> list[Row]:
+        return [*self.cases, *self.benchmarks]
+
+    @property
+    def regressed(self) -> bool:
+        return any(c.verdict == "regressed" for c in self.cases) or any(
             b.regressed for b in self.benchmarks
-        ):
+        )
+
+    @property
+    def exit_status(self) -> Exit:
+        if self.regressed or any(map(outputs_differ, self.rows)):
             return Exit.REGRESSED
         return Exit.UNFINISHED if self.errors else Exit.OK
 
@@ -239,6 +384,10 @@ class Result(Struct, kw_only=True):
     def bisect_status(self) -> Exit:
         finished = self.bisection and not (self.bisection.unlocated or self.errors)
         return Exit.OK if finished else Exit.UNFINISHED
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def publishable(result: Result) -> Result:

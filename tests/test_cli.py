@@ -28,7 +28,7 @@ def test_help_imports_no_library():
     [
         (["--markdown", "nowhere/report.md"], "the folder nowhere does not exist"),
         (["--case", "absent.py"], "absent.py: No such file"),
-        (["--recipe", "pytorh"], "neither a file nor built in (pytorch)"),
+        (["--recipe", "pytorh"], "neither a file nor built in (pytorch, sycl)"),
         (["--threshold", "0.02"], "not a percentage, such as 2%"),
         (["--budget", "-1"], "not a number of seconds"),
         (["--a-env", "NAME"], "not NAME=VALUE"),

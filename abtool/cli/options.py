@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="the same, for benchmarks",
     )
+    add("--stmt", metavar="CODE", action="append", help="the same, for a line of Python to time")
+    add("--setup", metavar="CODE", action="append", help="runs before --stmt, untimed")
+    add(
+        "--suite",
+        dest="suites",
+        metavar="NAME,...",
+        type=_names,
+        action="extend",
+        help="these suites of the recipe, or all, in place of its usual benchmarks",
+    )
+    add(
+        "--isa",
+        metavar="CAP,...",
+        type=_names,
+        action="extend",
+        help="repeat the run under each of these instruction-set caps, such as avx2,native",
+    )
+    add(
+        "--device",
+        choices=("cpu", "cuda", "xpu", "sycl"),
+        help="where benchmarks run, and whose work the clock waits for",
+    )
     add(
         "--only",
         metavar="GLOB",
@@ -72,14 +95,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--threads",
         metavar="N,...",
         type=_threads,
-        help="thread counts for benchmarks, such as 1,all (default: 1)",
+        help="thread counts for benchmarks, such as 1,all (default: the suite's, or 1)",
     )
-    add(
-        "--threshold",
-        metavar="PERCENT",
-        type=_percent,
-        help="smallest change that matters (default: 2%%)",
-    )
+    add_threshold(add)
     add(
         "--budget",
         metavar="SECONDS",
@@ -93,6 +111,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="when a case counts as hung (default: 60)",
     )
     output.add_arguments(parser)
+
+
+def add_threshold(add: Callable[..., object]) -> None:
+    add(
+        "--threshold",
+        metavar="PERCENT",
+        type=_percent,
+        help="smallest change that matters (default: 2%%)",
+    )
 
 
 def given(args: argparse.Namespace, outputs: dict[str, Path]) -> dict[str, Any]:
@@ -144,7 +171,11 @@ def _seconds(text: str) -> float:
 def _threads(text: str) -> list[int]:
     from abtool.machine import topology
 
-    words = text.replace("all", str(topology.cores())).replace(" ", "").split(",")
-    if not all(word.isdecimal() and int(word) for word in words):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of thread counts, such as 1,all")
-    return list(dict.fromkeys(map(int, words)))
+    try:
+        return topology.counts(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]

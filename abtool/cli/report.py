@@ -1,6 +1,7 @@
 """Render a saved result again."""
 
 import argparse
+import sys
 
 from abtool.errors import UsageError
 
@@ -9,8 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("result", metavar="RESULT.json", help="what compare --json saved")
     parser.add_argument(
         "--format",
-        choices=("markdown",),
-        help="default: a table on a terminal, and Markdown in a pipe",
+        choices=("markdown", "tests"),
+        help="tests writes the fixed and regressed cases as a test file. Default: a table on a terminal, and Markdown in a pipe",
     )
 
 
@@ -23,5 +24,13 @@ def run(args: argparse.Namespace) -> int:
         content = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    output.deliver(results.decode(content, str(path)), {}, tables=not args.format)
+    result = results.decode(content, str(path))
+    if args.format != "tests":
+        output.deliver(result, {}, tables=not args.format)
+        return 0
+    from abtool.report import tests
+
+    sys.stdout.write(tests.render(result))
+    if not any(map(results.direction, result.cases)):
+        print("No case was fixed or has regressed, so the file holds no test.", file=sys.stderr)
     return 0

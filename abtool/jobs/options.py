@@ -11,10 +11,16 @@ from abtool.variants.request import Sides
 class Options(Sides):
     cases: Sequence[str] = ()
     benches: Sequence[str] = ()
+    stmt: Sequence[str] = ()
+    setup: Sequence[str] = ()
+    """These two are lines of Python."""
+    suites: Sequence[str] = ()
+    isa: Sequence[str] = ()
     only: Sequence[str] = ()
     threshold: float = 0.02
     budget: float | None = None
     timeout: float = 60.0
-    threads: Sequence[int] = (1,)
+    threads: Sequence[int] = ()
+    """By default what each suite says, or one."""
     outputs: Sequence[Path] = ()
     """Files that the caller will write, which are therefore not local edits to the host."""

@@ -1,25 +1,29 @@
 """The user's cases and benchmarks, set up to run on any variants of the project."""
 
+import math
 import os
 import re
 import time
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import psutil
 
 from abtool import results
 from abtool.errors import UsageError
+from abtool.jobs.explain import explain
 from abtool.jobs.options import Options
+from abtool.jobs.selection import Selection
 from abtool.machine import cpu, knobs, priority, topology, turns
 from abtool.measure import collect
 from abtool.measure.benchmarks import BenchmarkRunner
 from abtool.measure.cases import CaseRunner
-from abtool.measure.collect import Item, Wanted
+from abtool.measure.collect import Items
+from abtool.measure.items import Item
 from abtool.measure.limits import Limits
 from abtool.measure.workers import Workers
 from abtool.progress import Progress
@@ -31,11 +35,8 @@ from abtool.variants.variant import Variant
 
 PYTEST = "pytest==8.4.2"
 """For sides that have none. The last release that runs on Python 3.9."""
-
-
-class Items(NamedTuple):
-    cases: list[Item]
-    benchmarks: list[Item]
+EXPLAINING = 0.2
+"""The part of a budget that is kept for it."""
 
 
 class Quiet(NamedTuple):
@@ -46,13 +47,10 @@ class Quiet(NamedTuple):
 
 class Rig:
     def __init__(self, options: Options, progress: Progress) -> None:
-        if max(options.threads) > len(cpu.allowed()):
-            raise UsageError(
-                f"--threads {max(options.threads)}: only {len(cpu.allowed())} CPUs are available"
-            )
         self.options, self.progress = options, progress
         self.plan = Plan(options, progress)
-        self._wanted = _wanted(options, self.plan)
+        self._selection = Selection(options, self.plan)
+        self._wanted = self._selection.wanted
 
     def sides(self, commits: Sequence[str | None] = (None, None)) -> list[Variant]:
         """Builds them. `commits` are what their names stood for earlier."""
@@ -60,7 +58,8 @@ class Rig:
 
         def preflight(stand_in: Variant, coming: Collection[str]) -> None:
             with staged(stand_in, plan.shop) as stage:
-                collect.refuse_absent_imports(stage, self._wanted, coming)
+                lent = {re.split("[=<>]", pin)[0] for pin in self._selection.lent}
+                collect.refuse_absent_imports(stage, self._wanted, {*coming, *lent})
 
         own_files = [
             *(w.file.path for w in self._wanted),
@@ -75,13 +74,19 @@ class Rig:
 
     def fingerprint(self, sides: Sequence[Variant]) -> str:
         """The same for two runs that ask the same of the same variants."""
-        options = self.options
+        options, caps = self.options, self._selection.caps
+        # Saved bisections are found by it, so what a run does not use must leave no trace in it.
+        keys = msgspec.structs.asdict(self.plan.recipe)
+        keys = {k: v for k, v in keys.items() if k not in ("suites", "isa", "explain")}
+        recipe = msgspec.defstruct("Recipe", list(keys))(**keys)
+        threads = list(options.threads) or [1]
+        conditions = [(caps, options.device)] if caps or options.device != "cpu" else []
         return cache.key(
             (
                 [(v.folders, v.side.commit, sorted(v.side.env.items())) for v in sides],
                 [(w.file.path, w.kind, cache.sha256(w.file.path)) for w in self._wanted],
-                (self.plan.recipe, self.plan.sub, self.plan.shop.runtime.image),
-                (list(options.only), list(options.threads), options.threshold, options.timeout),
+                (recipe, self.plan.sub, self.plan.shop.runtime.image),
+                (list(options.only), threads, options.threshold, options.timeout, *conditions),
             )
         )
 
@@ -94,8 +99,11 @@ class Rig:
         )
         folders += map(Path, plan.recipe.run.mounts)
         has_tests = any(w.file.style == "pytest" for w in self._wanted)
-        spare = prebuilt.spare_site(PYTEST, variant, plan.shop) if has_tests else None
-        return staged(variant, plan.shop, paths, folders, spare)
+        spare = [prebuilt.spare_site(PYTEST, variant, plan.shop)] if has_tests else []
+        if lent := self._selection.lent:
+            spare.append(prebuilt.lent_site(lent, variant, plan.shop, ", ".join(lent)))
+        sites = list(filter(None, spare))
+        return staged(variant, plan.shop, paths, folders, sites, self.options.device)
 
     def workers(self, stages: Sequence[Stage]) -> AbstractContextManager[Workers]:
         limit = self.plan.recipe.run.memory_mb
@@ -110,15 +118,17 @@ class Rig:
             yield stack.enter_context(self.workers(stages))
 
     def items(self, workers: Workers) -> Items:
-        options, wanted = self.options, self._wanted
-        threads = options.threads[0] if all(w.kind == "bench" for w in wanted) else None
+        options, selection = self.options, self._selection
         with turns.shared(self.progress):
-            commands = self.plan.recipe.commands
-            found = collect.collect(wanted, commands, workers, options.timeout, threads)
-        for file, kind in found.empty:
+            commands, threads = self.plan.recipe.commands, selection.first_threads
+            found = collect.collect(
+                self._wanted, commands, workers, options.timeout, threads, options.only
+            )
+        for file, kind, _ in found.empty:
             # A recipe's pattern may also match helper modules, and files of the other kind.
-            named = options.cases or options.benches
-            if named or file.style == "pytest" or not (found.cases or found.benchmarks):
+            named = selection.is_the_users_own
+            is_all = not (found.cases or found.benchmarks or options.only)
+            if named or file.style == "pytest" or is_all:
                 lacking = "test" if file.style == "pytest" else f"@abtool.{kind}"
                 raise UsageError(f"{file.path} holds no {lacking}")
         cases, benchmarks = (collect.select(items, options.only) for items in found[:2])
@@ -126,13 +136,15 @@ class Rig:
             names = ", ".join(item.name for item in [*found.cases, *found.benchmarks][:10])
             raise UsageError(
                 f"--only {' '.join(options.only)} matches nothing. Some names: {names}"
+                + f". --suite has more: {', '.join(self.plan.recipe.suites)}"
+                * bool(self.plan.recipe.suites)
             )
-        return Items(cases, benchmarks)
+        return selection.under_conditions(Items(cases, benchmarks))
 
     def begin(self, a: Variant, b: Variant, command: str = "") -> results.Result:
         """A result that has no rows yet."""
         result = results.Result(
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            created=results.now(),
             command=command,
             sub=self.plan.sub,
             a=a.side,
@@ -140,6 +152,8 @@ class Rig:
             runtime=self.plan.shop.runtime.description,
             cpu=cpu.model(),
             threshold=self.options.threshold,
+            device=self.options.device,
+            isa=list(self._selection.caps),
             notes=list(self.plan.notes),
         )
         if a.tree == b.tree and a.side.method != "python" and a.side.env == b.side.env:
@@ -157,19 +171,16 @@ class Rig:
     ) -> None:
         """Adds the rows to the result."""
         cases, benchmarks = items
+        is_given, start = math.isfinite(budget), time.monotonic()
         if cases:
-            with (
-                turns.shared(self.progress),
-                self.progress.task(f"Running {_count(cases, 'case')}") as advance,
-            ):
-                start = time.monotonic()
-                limits = Limits(
-                    self.options.timeout, start + (budget / 2 if benchmarks else budget)
-                )
-                result.cases = CaseRunner(workers, limits, result.errors).run(cases, advance)
-                budget -= time.monotonic() - start
+            self._run_cases(workers, cases, result, budget / 2 if benchmarks else budget)
+        budget = budget - (time.monotonic() - start) if is_given else self._selection.budget(items)
+        deadline = time.monotonic() + budget
         if benchmarks:
-            self.time(workers, benchmarks, self.options.threads, result, budget)
+            share = 1 - EXPLAINING * bool(self.plan.recipe.explain.library)
+            self._time(workers, benchmarks, result, share * budget, is_given)
+        explain(self, workers, items, result, deadline - time.monotonic())
+        self._keep_sources(cases, result)
         if self.plan.shop.runtime.image:
             result.errors += _unmounted(result)
         ran = any(c.verdict != "skipped" for c in result.cases) or any(
@@ -180,20 +191,63 @@ class Rig:
                 "Nothing was exercised: no case ran, and no benchmark was timed on both sides."
             )
 
-    def time(
+    def rows(
+        self,
+        workers: Workers,
+        items: Sequence[Item],
+        timed: bool,
+        like: results.Result,
+        budget: float,
+    ) -> list[results.Row | None]:
+        """Of a comparison on the side. None for what could not be exercised."""
+        result = msgspec.structs.replace(
+            like, cases=[], benchmarks=[], not_exercised={}, notes=[], errors=[]
+        )
+        if timed:
+            self._time(workers, items, result, budget, self.options.budget is not None)
+        else:
+            self._run_cases(workers, items, result, budget)
+        found = {row.name: row for row in result.rows}
+        return [found.get(item.name) for item in items]
+
+    def _run_cases(
+        self, workers: Workers, cases: Sequence[Item], result: results.Result, budget: float
+    ) -> None:
+        with (
+            turns.shared(self.progress),
+            self.progress.task(f"Running {_count(cases, 'case')}") as advance,
+        ):
+            limits = Limits(self.options.timeout, time.monotonic() + budget)
+            result.cases = CaseRunner(workers, limits, result.errors).run(cases, advance)
+
+    def _keep_sources(self, cases: Sequence[Item], result: results.Result) -> None:
+        for item, row in zip(cases, result.cases, strict=True):
+            if results.direction(row):
+                device = self.options.device
+                row.source = results.Source(
+                    style=item.file.style,
+                    name=item.declared,
+                    files=files.with_neighbours(item.file),
+                    picks=dict(item.picks),
+                    needs=list(item.needs),
+                    env=item.env | ({} if device == "cpu" else {"ABTOOL_DEVICE": device}),
+                    timeout=self.options.timeout,
+                )
+
+    def _time(
         self,
         workers: Workers,
         benchmarks: Sequence[Item],
-        threads: Sequence[int],
         result: results.Result,
         budget: float,
+        fills_the_budget: bool,
     ) -> None:
         with (
-            self.quiet(threads) as quiet,
+            self.quiet({item.threads or 1 for item in benchmarks}) as quiet,
             self.progress.task(f"Measuring {_count(benchmarks, 'benchmark')}") as advance,
         ):
             limits = Limits(self.options.timeout, time.monotonic() + budget)
-            runner = BenchmarkRunner(workers, limits, result, quiet.cpus)
+            runner = BenchmarkRunner(workers, limits, result, quiet.cpus, fills_the_budget)
             runner.run(benchmarks, advance)
             workers.close()
         result.machine = results.Machine(
@@ -217,26 +271,6 @@ class Rig:
 
 def _all(cpus: dict[int, list[int]]) -> list[int]:
     return sorted({number for chosen in cpus.values() for number in chosen})
-
-
-def _wanted(options: Options, plan: Plan) -> list[Wanted]:
-    own = options.cases or options.benches
-    cases, benches = (
-        (options.cases, options.benches) if own else (plan.recipe.cases, plan.recipe.benches)
-    )
-    wanted = [
-        Wanted(files.inspect(path, benchmarks=kind == "bench"), kind)
-        for kind, names in (("case", cases), ("bench", benches))
-        for path in dict.fromkeys(Path(os.path.abspath(plan.path(name))) for name in names)
-    ]
-    if plan.recipe.commands and plan.recipe_file and not own:
-        wanted.append(Wanted(files.UserFile(plan.recipe_file, "command", ()), "bench"))
-    if not wanted:
-        raise UsageError(
-            "there is nothing to run. Pass --case or --bench, or list them in an "
-            "abtool.toml (`abtool init`)"
-        )
-    return wanted
 
 
 def _unmounted(result: results.Result) -> list[str]:

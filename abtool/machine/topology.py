@@ -83,3 +83,11 @@ def _allowed() -> set[int]:
 
 def _siblings(cpu: int) -> frozenset[int]:
     return frozenset({cpu} | sysfs.cpu_list(f"cpu{cpu}/topology/thread_siblings_list"))
+
+
+def counts(text: str) -> list[int]:
+    """Thread counts, from a list such as `1,all`."""
+    words = text.replace("all", str(cores())).replace(" ", "").split(",")
+    if not all(word.isdecimal() and int(word) for word in words):
+        raise ValueError(f"{text!r} is not a list of thread counts, such as 1,all")
+    return list(dict.fromkeys(map(int, words)))

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from abtool import results
 from abtool.errors import GraftError
-from abtool.measure.collect import Item
+from abtool.measure import agreement
+from abtool.measure.items import Item
 from abtool.measure.limits import Limits
 from abtool.measure.runner import Runner
-from abtool.measure.series import Series
+from abtool.measure.series import Series, series_of
+from abtool.measure.tally import suites
 from abtool.measure.workers import Setup, WorkerLostError, Workers, by_setup
 from abtool.progress import Advance
 from abtool.stats import ratios
@@ -35,13 +37,15 @@ class BenchmarkRunner:
     result: results.Result
     cpus: dict[int, list[int]]
     """For each thread count."""
+    fills_the_budget: bool = True
+    """If not, the deadline only cuts short what would be done without one."""
     pinned: bool = True
     priority_raised: bool = True
     _comparisons: int = 0
     _rounds: int = 0
 
     def run(self, items: Sequence[Item], advance: Advance) -> None:
-        everything = [Series(item, n, len(self.cpus) > 1) for item in items for n in self.cpus]
+        everything = list(map(series_of, items))
         self.result.benchmarks = [series.row for series in everything]
         for series in everything:
             if reason := series.item.why_not_here:
@@ -53,7 +57,7 @@ class BenchmarkRunner:
             advance(DEFAULT_ROUNDS * len(everything) - left, DEFAULT_ROUNDS * len(everything))
 
         while undecided := [s for s in everything if self._gets_a_round(s, start)]:
-            for setup, group in _groups(undecided):
+            for setup, group in _groups(self._most_urgent(undecided)):
                 try:
                     self._round(setup, group, show)
                 except (GraftError, WorkerLostError) as error:  # what is known so far stands
@@ -61,17 +65,20 @@ class BenchmarkRunner:
                     for series in group:
                         series.open = False
             self._rounds += 1
+        agreement.settle([s.agreement for s in everything], self.workers, self.limits.timeout)
+        self.result.timer_faults = _timer_faults(everything)
         self.result.notes += filter(None, (series.close() for series in everything))
-        self.result.suites = _suites(self.result.benchmarks)
+        self.result.suites = suites(self.result.benchmarks)
         if untimed := sum(r.verdict == "undecided" and not r.ratio for r in self.result.benchmarks):
             self.result.notes.append(
                 f"The budget ran out before {untimed} of the benchmarks had been timed."
             )
 
     def _gets_a_round(self, series: Series, start: float) -> bool:
-        if not series.open or math.isfinite(self.limits.deadline):
-            return series.open and not self._is_too_late(series)
-        if series.has_an_unconfirmed_failure:
+        if not series.open or self._is_too_late(series):
+            return False
+        is_budgeted = self.fills_the_budget and math.isfinite(self.limits.deadline)
+        if is_budgeted or series.has_an_unconfirmed_failure:
             return True
         if series.seconds > DEFAULT_SECONDS_EACH:
             return self._rounds < ratios.rounds_to_flag(self._comparisons)
@@ -79,6 +86,18 @@ class BenchmarkRunner:
         return used < 1 or (
             used < OVERTIME and series.is_within_reach(self._comparisons, self.result.threshold)
         )
+
+    def _most_urgent(self, undecided: list[Series]) -> list[Series]:
+        """When time would run out before any could be flagged, those that seem to differ."""
+        least = ratios.rounds_to_flag(self._comparisons) + 1
+        suspects = [
+            s for s in undecided if s.rounds < least and s.seems_to_differ(self.result.threshold)
+        ]
+        rounds = max((least - series.rounds for series in suspects), default=0)
+        each = self.workers.start_seconds + sum(series.pair_seconds for series in undecided)
+        if rounds * each <= self.limits.deadline - time.monotonic() or not suspects:
+            return undecided
+        return [s for s in undecided if s in suspects or not s.rounds]
 
     def _is_too_late(self, series: Series) -> bool:
         return self.limits.out_of_time and not series.has_an_unconfirmed_failure
@@ -90,8 +109,10 @@ class BenchmarkRunner:
         spent = dict.fromkeys(group, 0.0)
         for series in group:
             if not series.is_calibrated:
-                self._pair(series)
-                if series.imports_itself or not series.open:
+                took = self._pair(series)
+                if series.forks:
+                    spent[series] = took
+                if series.imports_itself or not series.open or series.forks:
                     continue
             spent[series] = self._pair(series)
             show()
@@ -107,6 +128,9 @@ class BenchmarkRunner:
         allowance = STARTS_A_ROUND * start
         if all(math.isfinite(noise.size) for noise in noises.values()):
             allowance += PASSES_A_ROUND * sum(spent.values())
+        # Under a deadline, enough rounds to flag a difference come before precise ones.
+        to_come = ratios.rounds_to_flag(self._comparisons) + 2 - self._rounds
+        allowance = min(allowance, (self.limits.deadline - time.monotonic()) / max(to_come, 2))
         while spent and sum(spent.values()) < allowance and not self.limits.out_of_time:
             costs = [seconds / series.forks for series, seconds in spent.items()]
             wanted = ratios.forks_wanted(
@@ -127,7 +151,7 @@ class BenchmarkRunner:
         start, timeout, has_hung = time.monotonic(), self.limits.timeout, series.hangs
         if has_hung:
             timeout = self.limits.timeout_after_a_hang(series.longest)
-        runners = [Runner(self.workers[side], timeout) for side in (0, 1)]
+        runners = [Runner(self.workers[side], timeout, series.item.patience) for side in (0, 1)]
         how = {"cpus": self.cpus[series.threads], "seed": random.getrandbits(32)}
         try:
             series.run_pair(runners, series.item.request | how)
@@ -154,6 +178,7 @@ class BenchmarkRunner:
 
     def _leave_out(self, series: Series, reason: str) -> None:
         series.open = series.imports_itself = False
+        series.agreement = agreement.Agreement(series.item)
         self.result.benchmarks.remove(series.row)
         self.result.not_exercised[series.row.name] = reason
 
@@ -178,21 +203,16 @@ class Sampler(BenchmarkRunner):
 
 
 def _groups(undecided: Sequence[Series]) -> Iterator[tuple[Setup, list[Series]]]:
-    for count in dict.fromkeys(series.threads for series in undecided):
-        members = [series for series in undecided if series.threads == count]
-        alone = [series for series in members if series.imports_itself]
-        for setup, group in by_setup(s for s in members if not s.imports_itself).items():
-            yield setup._replace(threads=count), group
-        if alone:
-            yield Setup(threads=count), alone
+    yield from by_setup(s for s in undecided if not s.imports_itself).items()
+    yield from by_setup((s for s in undecided if s.imports_itself), preload=()).items()
 
 
-def _suites(rows: Sequence[results.Benchmark]) -> list[results.Suite]:
-    members: dict[str, list[ratios.Estimate]] = {}
-    for row in rows:
-        if row.ratio:
-            members.setdefault(row.suite, []).append(ratios.Estimate(row.ratio, row.interval))
-    return [
-        results.Suite(name=name, benchmarks=len(found), **ratios.geometric_mean(found)._asdict())
-        for name, found in members.items()
-    ]
+def _timer_faults(everything: Sequence[Series]) -> list[str]:
+    """The first of each side."""
+    found = []
+    for side in (0, 1):
+        if faulty := [series for series in everything if series.timer_faults[side]]:
+            more = f" and {len(faulty) - 1} more" * (len(faulty) > 1)
+            fault, name = faulty[0].timer_faults[side], faulty[0].row.name
+            found.append(f"On {'AB'[side]}, {fault} (in {name}{more}).")
+    return found

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from abtool import results
 from abtool.errors import GraftError
-from abtool.measure.collect import Item
+from abtool.measure import agreement, once
+from abtool.measure.items import Item
 from abtool.measure.limits import Limits
 from abtool.measure.trial import Trial
-from abtool.measure.workers import Setup, WorkerLostError, Workers, by_setup, ending
+from abtool.measure.workers import Setup, WorkerLostError, Workers, by_setup
 from abtool.progress import Advance
 from abtool.stats import failures
 from abtool.stats.failures import Round
@@ -54,6 +55,7 @@ class CaseRunner:
             for trial in undecided:
                 if not trial.verdict:
                     self._judge(trial, unsteady)
+        agreement.settle([t.agreement for t in trials], self.workers, self.limits.timeout)
         if unrun := sum(trial.note == _NOT_RUN for trial in trials):
             self.errors.append(f"The budget ran out before {unrun} of the cases had run.")
         return [trial.row() for trial in trials]
@@ -151,31 +153,35 @@ class CaseRunner:
 
     def _run_both(self, trial: Trial, plain: bool, teardown: str = "none") -> Round:
         seed = None if plain else random.getrandbits(32)
-        failed = {
+        runs = {
             side: self._run(trial, side, plain, teardown, seed) for side in random.sample((0, 1), 2)
         }
-        return Round(1, failed[0], failed[1])
+        a, b = runs[0], runs[1]
+        passed = a and b and a.ended.outcome == b.ended.outcome == "pass"
+        if a and b and passed and seed is not None and not trial.item.metric:
+            trial.agreement.see(a.outputs, b.outputs, seed)
+        return Round(1, *(int(bool(run and run.ended.failed)) for run in (a, b)))
 
     def _run(
         self, trial: Trial, side: int, plain: bool, teardown: str = "none", seed: int | None = None
-    ) -> int:
-        """1 if it failed."""
+    ) -> once.Run | None:
         if trial.verdict and not trial.endings[1 - side]:
-            return 0  # the other side could not be run
+            return None  # the other side could not be run
         timeout = self.limits.timeout
         if trial.hangs and not plain:
             timeout = self.limits.timeout_after_a_hang(trial.longest)
-        how = {"plain": plain, "teardown": teardown, "seed": seed, "timeout": timeout}
         start = time.monotonic()
         try:
-            ended = ending(self.workers[side].ask({"task": "case", **trial.item.request, **how}))
+            run = once.run(
+                self.workers[side], trial.item, timeout, seed, plain=plain, teardown=teardown
+            )
         except (GraftError, WorkerLostError) as error:
             trial.skip("It could not be run: see the errors.")
             trial.endings = ([], [])
             self.errors.append(f"{trial.item.name}: {error}")
             self.workers.restart()
-            return 0
-        took = time.monotonic() - start
+            return None
+        ended, took = run.ended, time.monotonic() - start
         if teardown == "none" or trial.has_failed:  # or one slow teardown would end the repeats
             trial.seconds += took / 2
         else:
@@ -188,7 +194,7 @@ class CaseRunner:
         if ended.failed and plain:
             trial.confirmed.add(side)
         trial.endings[side].append(ended)
-        return int(ended.failed)
+        return run
 
 
 def _wants_many_runs(trial: Trial) -> bool:

@@ -1,50 +1,40 @@
 """Finding out which cases and benchmarks the user's files hold, and what each side is."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from abtool.errors import BuildError, GraftError, UsageError
-from abtool.machine import cpu
+from abtool.measure.items import Item, labelled
+from abtool.measure.reporter import Reporter
+from abtool.measure.runner import Runner
 from abtool.measure.workers import Message, Setup, Workers, by_setup, ending
 from abtool.recipe.files import UserFile
-from abtool.results import Pace
+from abtool.recipe.model import Command
 from abtool.variants.stage import Stage
-
-
-@dataclass(frozen=True)
-class Item:
-    """One case or benchmark."""
-
-    name: str
-    file: UserFile
-    lacks: tuple[str, ...] = ()
-    """The CPU features that it needs and this machine has not."""
-    command: str | None = None
-    """Its `file` is then the recipe."""
-    pace: Pace | None = None
-    """From an earlier comparison of a benchmark, which then needs no calibration."""
-
-    @property
-    def request(self) -> Message:
-        where = {"path": str(self.file.path), "style": self.file.style}
-        return {**where, "name": self.name, "command": self.command}
-
-    @property
-    def suite(self) -> str:
-        return "commands" if self.command else self.file.path.stem
-
-    @property
-    def why_not_here(self) -> str | None:
-        return f"this CPU lacks {', '.join(self.lacks)}" if self.lacks else None
 
 
 class Wanted(NamedTuple):
     file: UserFile
     kind: str
     """`case` or `bench`."""
+    suite: str = ""
+
+    @property
+    def item(self) -> Item:
+        """The whole file as one."""
+        stem = self.file.path.stem
+        return Item(name=stem, declared=stem, file=self.file, suite=self.suite)
+
+    def named(self, name: str) -> Item:
+        return replace(self.item, name=name, declared=name)
+
+
+class Items(NamedTuple):
+    cases: list[Item]
+    benchmarks: list[Item]
 
 
 class Collected(NamedTuple):
@@ -56,7 +46,7 @@ class Collected(NamedTuple):
 def refuse_absent_imports(stage: Stage, wanted: Sequence[Wanted], coming: Collection[str]) -> None:
     """Before a long build: these imports come first in their files, so nothing can help them."""
     importers: dict[str, Path] = {}
-    for file, _ in wanted:
+    for file, *_ in wanted:
         folder = file.path.parent
         # A neighbour may extend sys.path, or stand for a module of the built tree.
         has_neighbour = any(
@@ -74,26 +64,26 @@ def refuse_absent_imports(stage: Stage, wanted: Sequence[Wanted], coming: Collec
 
 def collect(
     wanted: Sequence[Wanted],
-    commands: Mapping[str, str],
+    commands: Mapping[str, str | Command],
     workers: Workers,
     timeout: float,
     threads: int | None,
+    only: Sequence[str],
 ) -> Collected:
     """Also notes in each side what it reports of itself.
 
     `threads` is what the first round will ask for, which can then use the same workers.
     """
-    found: dict[Wanted, list[Item]] = {
-        w: [Item(w.file.path.stem, w.file)] for w in wanted if w.file.style == "script"
-    }
+    found: dict[Wanted, list[Item]] = {w: [w.item] for w in wanted if w.file.style == "script"}
+    declaring = [w for w in wanted if w.file.style in ("declared", "pytest")]
+    groups = by_setup(declaring, pytest=None, threads=threads)
+    first, *_ = groups or by_setup(wanted, pytest=None, threads=threads)
+    _describe(workers, first, timeout)
     for w in wanted:
         if w.file.style == "command":
-            found[w] = [Item(name, w.file, command=text) for name, text in commands.items()]
-    groups = by_setup((w for w in wanted if w not in found), collect_tests=False)
-    first, *_ = groups or by_setup(wanted, collect_tests=False)
-    _describe(workers, first._replace(threads=threads), timeout)
+            found[w] = list(_commands(w, _chosen(commands, only), workers))
     for setup, group in groups.items():
-        workers.prepare(setup._replace(threads=threads))
+        workers.prepare(setup)
         found |= {member: _declared(member, workers, timeout) for member in group}
     cases, benchmarks = (
         [item for w in wanted if w.kind == kind for item in found[w]] for kind in ("case", "bench")
@@ -108,7 +98,12 @@ def select(items: Sequence[Item], globs: Sequence[str]) -> list[Item]:
     either = "|".join(
         re.escape(glob).replace(r"\*", ".*").replace(r"\?", ".") for glob in globs or "*"
     )
-    return [item for item in items if re.fullmatch(either, item.name, re.DOTALL)]
+    return [
+        item
+        for item in items
+        if re.fullmatch(either, item.name, re.DOTALL)
+        or (item.reporter and re.fullmatch(either, item.reporter.request["name"], re.DOTALL))
+    ]
 
 
 def _describe(workers: Workers, setup: Setup, timeout: float) -> None:
@@ -147,19 +142,51 @@ def _declared(wanted: Wanted, workers: Workers, timeout: float) -> list[Item]:
     answers = [workers[side].ask(request) for side in (0, 1)]
     listings = [answer["found"] for answer in answers if "found" in answer]
     if not listings and any(answer["outcome"] == "skipped" for answer in answers):
-        return [Item(file.path.stem, file)]
+        return [wanted.item]
     if not listings:
         raise UsageError(f"{file.path} does not import: {_cause(answers[0])}")
     items: dict[str, Item] = {}
     for listing in listings:
         here = [
-            Item(name, file, tuple(flag for flag in needs if flag.lower() not in cpu.flags()))
-            for kind, name, needs in listing
+            replace(wanted.named(name), needs=tuple(needs), picks=picks)
+            for kind, name, needs, picks in listing
             if kind == wanted.kind
         ]
         _refuse_twins(here)
         items |= {item.name: item for item in here}
     return list(items.values())
+
+
+def _chosen(commands: Mapping[str, str | Command], only: Sequence[str]) -> dict[str, str | Command]:
+    """Without the long ones of which no row can be selected."""
+    starts = [re.split(r"[*?]", glob)[0] for glob in only or "*"]
+    return {
+        name: command
+        for name, command in commands.items()
+        if isinstance(command, str) or any(name.startswith(s) or s.startswith(name) for s in starts)
+    }
+
+
+def _commands(
+    wanted: Wanted, commands: Mapping[str, str | Command], workers: Workers
+) -> Iterator[Item]:
+    """One that reports its own figures runs once on each side, to warm up and to name its rows."""
+    for name, command in commands.items():
+        text = command if isinstance(command, str) else command.command
+        item = replace(wanted.named(name), command=text)
+        if isinstance(command, str):
+            yield item
+            continue
+        reporter = Reporter(command, item.request)
+        reports = [reporter.run(Runner(workers[side], command.timeout)) for side in (0, 1)]
+        rows = {row: reading for report in reports for row, reading in report.rows.items()}
+        if any(reading.is_a_check for reading in rows.values()):
+            raise UsageError(
+                f"commands.{name} reports accuracy, not times. Give its files to `abtool diff`"
+            )
+        for row in rows or [""]:
+            label = labelled(name, row) if row else name
+            yield replace(item, name=label, declared=row, reporter=reporter)
 
 
 def _cause(answer: Message) -> str:

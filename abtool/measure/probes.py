@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from abtool import results
-from abtool.measure.collect import Item
+from abtool.measure import once
+from abtool.measure.items import Item
 from abtool.measure.limits import Limits
 from abtool.measure.series import Series
 from abtool.measure.signature import signature
-from abtool.measure.workers import Worker, ending
+from abtool.measure.workers import Worker
 from abtool.results import Ending
+from abtool.stats import ratios
 
 
 class Probed(NamedTuple):
@@ -42,16 +44,12 @@ class CaseProbe:
         plain, endings = self.row.needs == "plain", []
         may_shorten = self._failing.outcome == "hang" and self.row.seconds and not plain
         short = limits.timeout_after_a_hang(self._longest) if may_shorten else limits.timeout
-        how = {
-            "task": "case",
-            "plain": plain,
-            "teardown": "all" if self.row.needs == "teardown" else "none",
-            "timeout": limits.timeout if patient else short,
-        }
+        teardown = "all" if self.row.needs == "teardown" else "none"
+        timeout = limits.timeout if patient else short
         began = time.monotonic()
         for _ in range(runs):
             start, seed = time.monotonic(), None if plain else random.getrandbits(32)
-            ended = ending(worker.ask({**self.item.request, **how, "seed": seed}))
+            ended = once.run(worker, self.item, timeout, seed, plain=plain, teardown=teardown).ended
             endings.append(ended)
             if ended.outcome == "hang":
                 break
@@ -74,8 +72,8 @@ def count_failures(endings: list[Ending], like: Ending) -> Probed:
 
 def timed_rounds(row: results.Benchmark) -> list[tuple[int, float]]:
     """For each, its pairs and their log ratio."""
-    rounds = zip(row.b.forks, row.a.samples, row.b.samples, strict=False)
-    return [(len(forks), math.log(new / old)) for forks, old, new in rounds]
+    old, new = (ratios.figures(side[: len(row.b.samples)]) for side in row.costs)
+    return [(len(f), math.log(y / x)) for f, x, y in zip(row.b.forks, old, new, strict=False)]
 
 
 def latest_timing(series: Series, rounds_before: int) -> Probed:

@@ -18,7 +18,15 @@ class EndedError(Exception):
 class Runner:
     worker: Worker
     timeout: float
+    patience: float = 0.0
+    """The least timeout of its set-up and first call."""
     is_set_up: bool = False
+    facts: Message = field(default_factory=dict)
+    """What it said after its first call."""
+    peak: int = 0
+    device_seconds: list[float] = field(default_factory=list)
+    """Of the timed slices."""
+    timer_fault: str | None = None
     first_call: float = 0.0
     all_calls: int = 0
     latest: float | None = None
@@ -36,9 +44,9 @@ class Runner:
     def fork(self, request: Message) -> None:
         """Returns at once, so that both sides fork at the same time. `await_fork` must follow."""
         has_project = self.worker.stage.variant.side.method == "source"
-        self.worker.send(
-            {**request, "task": "bench", "has_project": has_project, "timeout": self.timeout}
-        )
+        how = {"task": "bench", "has_project": has_project, "timeout": self.timeout}
+        outputs = str(self.worker.outputs_file) if request.get("outputs") else None
+        self.worker.send({**request, **how, "outputs": outputs})
 
     def await_fork(self) -> None:
         answer = self.worker.receive(self.timeout)
@@ -47,7 +55,7 @@ class Runner:
 
     def set_up(self, first_call: bool = True) -> None:
         """After the first call, it checks what is loaded."""
-        answer = self._step({"first_call": first_call})
+        answer = self._step({"first_call": first_call}, self.patience)
         self.is_set_up = True
         if not first_call:
             return
@@ -57,7 +65,7 @@ class Runner:
                 f"it never imported {side.host}'s package, so it does not run the grafted library"
             )
         self.first_call = self.latest = answer["seconds"]
-        self.all_calls = 1
+        self.all_calls, self.facts, self.peak = 1, answer, answer["peak"]
 
     def call(self, counts: Sequence[int], place: bool = False) -> list[Slice]:
         """Times these runs of calls, with no break. `place` then spreads the working threads."""
@@ -65,6 +73,9 @@ class Runner:
         answer = self._step({"calls": counts, **({"place": True} if place else {})})
         self.pinned &= answer["pinned"]
         self.footprint = answer.get("footprint", self.footprint)
+        self.timer_fault = answer.get("timer_fault")
+        if len(counts) == 2 and "device_seconds" in answer:
+            self.device_seconds.append(answer["device_seconds"])
         slices = list(map(Slice, counts, answer["seconds"]))
         if counts[-1]:
             self.latest = slices[-1].per_call
@@ -75,10 +86,17 @@ class Runner:
         self.timed.append(timed)
         self.turns.append(Slice(settle + calls, settling.seconds + timed.seconds))
 
-    def _step(self, step: Message) -> Message:
+    def weigh(self) -> None:
+        self.peak = self._step({"calls": []})["peak"]
+
+    def forget_slices(self) -> None:
+        self.timed, self.turns, self.device_seconds = [], [], []
+
+    def _step(self, step: Message, patience: float = 0.0) -> Message:
         if not self.ended:
             start = time.monotonic()
-            answer = self.worker.ask({**step, "task": "step", "timeout": self.timeout})
+            timeout = max(self.timeout, patience)
+            answer = self.worker.ask({**step, "task": "step", "timeout": timeout})
             self._note_ending(answer)
         if self.ended:
             raise EndedError

@@ -2,15 +2,18 @@
 
 import random
 import statistics
+import time
 from collections.abc import Sequence
+from typing import cast
 
 from abtool import results
 from abtool.measure import pace, pair
-from abtool.measure.collect import Item
+from abtool.measure.agreement import Agreement
+from abtool.measure.items import Item
 from abtool.measure.runner import Runner
+from abtool.measure.tally import Tally
 from abtool.measure.workers import Message
-from abtool.recipe.files import UserFile
-from abtool.results import Ending
+from abtool.results import Ending, Metric
 from abtool.stats import failures, ratios, steadiness
 from abtool.stats.failures import Round
 
@@ -20,22 +23,22 @@ FAILURES_THAT_COUNT = 5
 """On a side that also passes, while the other never fails. Equal sides do that to under 1%."""
 LONG_PAIRS = 2
 """With the calibration, these miss a random stall in one call of fifty 1 time in 50."""
+COSTLY_SECONDS = 3.0
+"""A pair that has taken this long to set up is not spent on calibration alone."""
+LONGEST_SHARE = 1.0
+"""A pair measures for as long as it took to set up, up to this many seconds."""
+LEAST_BYTES = 1 << 20
 
 
 class Series:
-    def __init__(self, item: Item, threads: int, name_threads: bool) -> None:
-        self.item, self.threads = item, threads
-        name, suite = item.name, item.suite
-        if name_threads:
-            name = (f"{name[:-1]}," if name.endswith("]") else f"{name}[") + f"threads={threads}]"
-            suite += f"[threads={threads}]"
-        self.row = results.Benchmark(
-            name=name,
-            suite=suite,
-            verdict="undecided",
-            a=results.BenchmarkSide(),
-            b=results.BenchmarkSide(),
-        )
+    def __init__(self, item: Item) -> None:
+        self.item, self.threads = item, item.threads or 1
+        self.row = results.Benchmark(name=item.name, suite=item.suite, isa=item.isa)
+        self.agreement = Agreement(item)
+        self.timer_faults: list[str | None] = [None, None]
+        self._main = Tally(self.row, item.metric or "time")
+        self._others: dict[Metric, Tally] = {}
+        self._on_device: tuple[list[float], list[float]] = [], []
         self.open = True
         self.imports_itself = False
         """Set by a first failure, which may be due to being forked after the imports."""
@@ -48,7 +51,6 @@ class Series:
         """How each side of the last pair ended, if it did by itself."""
         self._paces: Sequence[pace.Pace] = ()
         self._first = random.randrange(2)
-        self._new_round = True
         self._long_pairs = LONG_PAIRS
         self._stalling = 0
         """Pairs that stalled, less long ones that did not."""
@@ -60,10 +62,6 @@ class Series:
         if known := item.pace:
             self._paces = [pace.Pace(known.per_call, known.warm_up, known.settle)] * 2
             self._long_pairs, self._stalling = 0, 2 * known.stalls
-
-    @property
-    def file(self) -> UserFile:
-        return self.item.file
 
     @property
     def hangs(self) -> bool:
@@ -82,59 +80,84 @@ class Series:
         self._first = 1 - self._first
         order = slice(None, None, -1 if self._first else 1)
 
+        captures = not (self._paces or self.item.metric)
+
         def body(overhead: float) -> None:
             if self._paces:
                 self._measure(runners, order, overhead)
+                self._note_the_rest(runners)
             elif self.item.command:  # each run starts cold, so there is nothing to find
                 self._paces = pace.aligned([pace.Pace(runner.first_call) for runner in runners])
             else:
+                costly = time.monotonic() - start > COSTLY_SECONDS
                 paces, stalls = pace.calibrate(runners[order])
                 self._paces, self._stalling = paces[order], 2 * stalls
+                if costly:
+                    for runner in runners:
+                        runner.forget_slices()
+                    self._measure(runners, order, overhead)
 
-        pair.run(runners[order], request, not (self.item.command and self._paces), body)
+        start, first_call = time.monotonic(), not (self.item.command and self._paces)
+        pair.run(runners[order], {**request, "outputs": captures}, first_call, body)
+        if captures:
+            a, b = (runner.worker.take_outputs(bool(runner.facts)) for runner in runners)
+            if all(runner.facts for runner in runners):
+                self.agreement.see(a, b, request["seed"])
+            self.row.flops, self.row.bytes = map(runners[1].facts.get, ("flops", "bytes"))
         self.longest = max(self.longest, *(runner.longest for runner in runners))
         self._count_failures(runners)
 
     @property
     def forks(self) -> int:
         """Pairs measured in this round."""
-        return 0 if self._new_round else len(self.row.a.forks[-1])
+        return self._main.forks
+
+    @property
+    def rounds(self) -> int:
+        return len(self.row.a.samples)
+
+    def seems_to_differ(self, threshold: float) -> bool:
+        """By so much that a few rounds are likely to show it, or by failing."""
+        waiting = self._waiting(threshold)
+        return self.imports_itself or any(
+            t.seems_to_differ(3 * self._threshold(threshold)) for t in waiting
+        )
 
     def noise(self, threshold: float) -> ratios.Noise:
         """Zero if it can use no more pairs in this round. Failures are counted in one a round."""
-        if not self.open or self.imports_itself or self._new_round:
+        if not self.open or self.imports_itself or not self.forks or self._main.is_decided:
             return ratios.Noise(0)
-        return ratios.noise(self.row.a.forks, self.row.b.forks, threshold)
+        return ratios.noise(*self.row.costs, self._main.threshold(self._threshold(threshold)))
 
     def is_within_reach(self, comparisons: int, threshold: float) -> bool:
         row = self.row
         if not row.ratio or any(self._endings):
             return bool(row.ratio) and not all(self._endings)
-        found = ratios.Estimate(row.ratio, row.interval)
-        return ratios.is_within_reach(found, len(row.a.samples), comparisons, threshold)
+        threshold = self._threshold(threshold)
+        return any(t.is_within_reach(comparisons, threshold) for t in self._waiting(threshold))
 
     def end_round(self, comparisons: int, threshold: float) -> None:
-        row = self.row
-        if not self._new_round:
-            for side in (row.a, row.b):
-                side.samples = ratios.figures(side.forks)
-                side.seconds = statistics.geometric_mean(side.samples)
-            found = ratios.estimate(row.a.forks, row.b.forks, comparisons)
-            row.ratio, row.interval = found
-            row.verdict = ratios.judge(found, len(row.a.samples), comparisons, threshold)
-        self._new_round = True
+        threshold = self._threshold(threshold)
+        for tally in (self._main, *self._others.values()):
+            tally.end_round(comparisons, threshold)
         if any(self._endings):
             watching = not self._judge_failures()
         else:
             watching = self.imports_itself and len(self._rounds) < PAIRS_AFTER_A_FAILURE
-        decided = row.verdict != "undecided" and ratios.is_look(len(row.a.samples))
-        self.open = watching or not (decided or any(self._failing))
+        self.open = watching or bool(self._waiting(threshold) and not any(self._failing))
 
     def close(self) -> str | None:
         """Settles the row. Returns what the reader should know beside it."""
         row = self.row
         if len(set(self._paces)) == 1 and not (self.item.command or self.imports_itself):
             row.pace = results.Pace(*self._paces[0][:3], self._stalling > 0, self.pair_seconds)
+        row.outputs = self.agreement.found
+        for side, seconds, fault in zip(
+            (row.a, row.b), self._on_device, self.timer_faults, strict=True
+        ):
+            side.device_seconds = statistics.fmean(seconds) if seconds and not fault else None
+        if not any(self._failing):
+            row.first_call, row.memory = map(self._figure, ("first call", "peak memory"))
         if any(self._failing):
             row.verdict, row.ratio, row.interval = "failed", None, None
             for side, failing, ended in zip(
@@ -145,11 +168,39 @@ class Series:
             return f"{row.name} failed in some pairs, too rarely or too evenly to blame a side."
         return None
 
+    def _threshold(self, threshold: float) -> float:
+        return max(threshold, self.item.least_change)
+
+    def _waiting(self, threshold: float) -> list[Tally]:
+        """No rounds are spent on a first call or a peak that shows no sign of having moved."""
+        others = [t for t in self._others.values() if t.seems_to_differ(threshold)]
+        return [tally for tally in (self._main, *others) if not tally.is_decided]
+
+    def _figure(self, metric: str) -> results.Figure | None:
+        tally = self._others.get(cast(Metric, metric))
+        return tally.figure if tally and tally.figure.ratio else None
+
+    def _add(self, metric: Metric, unit: str, a: float, b: float) -> None:
+        if metric == self._main.metric:
+            self.row.unit = unit
+            self._main.add(a, b)
+        elif not self.item.metric:
+            self._others.setdefault(metric, Tally(results.Figure(unit=unit), metric)).add(a, b)
+
+    def _note_the_rest(self, runners: Sequence[Runner]) -> None:
+        a, b = runners
+        if a.first_call:
+            self._add("first call", results.SECONDS, a.first_call, b.first_call)
+        if a.all_calls == b.all_calls or not a.first_call:  # or a leak on both would show on one
+            a.weigh()
+            b.weigh()
+        self._add("peak memory", results.BYTES, max(a.peak, LEAST_BYTES), max(b.peak, LEAST_BYTES))
+
     def _measure(self, runners: Sequence[Runner], order: slice, overhead: float) -> None:
         stalls = self._stalling > 0
         long = pace.LEAST_CALLS * (2 if stalls else self._long_pairs > 0)
         calls = max(long, self._fails_after)
-        seconds = max(pair.PAIR_SECONDS, overhead)
+        seconds = max(pair.PAIR_SECONDS, min(overhead, LONGEST_SHARE))
         if steadiness.processes_differ_most(self._pairs):
             seconds /= 3  # only more pairs help
         pair.measure(runners[order], self._paces[order], seconds, calls, stalls)
@@ -158,11 +209,12 @@ class Series:
         if long:
             stalled = any(steadiness.has_stall(runner.turns) for runner in runners)
             self._stalling = max(self._stalling + (1 if stalled else -1), 0)
-        for side, runner in zip((self.row.a, self.row.b), runners, strict=True):
-            if self._new_round:
-                side.forks.append([])
-            side.forks[-1].append(steadiness.total(runner.timed).per_call)
-        self._new_round = False
+        totals = [steadiness.total(runner.timed) for runner in runners]
+        self._add("time", results.SECONDS, totals[0].per_call, totals[1].per_call)
+        for side, runner in enumerate(runners):
+            self.timer_faults[side] = self.timer_faults[side] or runner.timer_fault
+            if runner.device_seconds:
+                self._on_device[side].append(sum(runner.device_seconds) / totals[side].calls)
 
     def _count_failures(self, runners: Sequence[Runner]) -> None:
         ended = self.latest = [runner.ended for runner in runners]
@@ -173,7 +225,7 @@ class Series:
                     side.seconds = runner.latest
             if not self.imports_itself:
                 self.imports_itself = True
-                if self.file.imports:
+                if self.item.file.imports:
                     return
         if self.imports_itself:
             self._rounds.append(Round(1, int(bool(ended[0])), int(bool(ended[1]))))
@@ -190,3 +242,24 @@ class Series:
         else:
             self._failing = tuple(n >= FAILURES_THAT_COUNT and not all(counts) for n in counts)
         return final
+
+
+class ReportedSeries(Series):
+    """A row of a command that times itself."""
+
+    is_calibrated = True
+
+    def run_pair(self, runners: Sequence[Runner], request: Message) -> None:
+        assert self.item.reporter
+        name, how = self.item.declared, {key: request[key] for key in ("cpus", "seed")}
+        a, b = (report.row(name) for report in self.item.reporter.reports(runners, how, name))
+        runners[0].ended, runners[1].ended = a.failure, b.failure
+        if not (a.failure or b.failure):
+            for metric in a.figures.keys() & b.figures.keys():
+                old, new = a.figures[metric], b.figures[metric]
+                self._add(metric, old.unit, old.median, new.median)
+        self._count_failures(runners)
+
+
+def series_of(item: Item) -> Series:
+    return (ReportedSeries if item.reporter else Series)(item)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from abtool import results
-from abtool.measure.collect import Item
-from abtool.recipe.files import UserFile
+from abtool.measure.agreement import Agreement
+from abtool.measure.items import Item
 from abtool.results import Ending
 from abtool.stats import failures
 from abtool.stats.failures import Round
@@ -32,9 +32,8 @@ class Trial:
     note: str = ""
     verdict: results.CaseVerdict | None = None
 
-    @property
-    def file(self) -> UserFile:
-        return self.item.file
+    def __post_init__(self) -> None:
+        self.agreement = Agreement(self.item)
 
     @property
     def runs(self) -> int:
@@ -75,6 +74,8 @@ class Trial:
             rounds=[(done.runs, done.a, done.b) for done in self.rounds],
             needs="plain" if self.plain else "fork" if in_forks else "teardown",
             seconds=self.longest,
+            isa=self.item.isa,
+            outputs=self.agreement.found,
         )
 
 

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from abtool import results
 from abtool.errors import AbtoolError
-from abtool.recipe.files import UserFile
+from abtool.measure.items import Item
 from abtool.runtime.base import tail
+from abtool.stats.closeness import Array, Outputs
 from abtool.variants.stage import Stage
 
 Message = dict[str, Any]
@@ -36,28 +37,34 @@ class Setup(NamedTuple):
     pytest: Path | None = None
     threads: int | None = None
     """Set for benchmarks."""
+    env: tuple[tuple[str, str], ...] = ()
 
 
-class _HasFile(Protocol):
+class _HasItem(Protocol):
     @property
-    def file(self) -> UserFile: ...
+    def item(self) -> Item: ...
 
 
-T = TypeVar("T", bound=_HasFile)
+T = TypeVar("T", bound=_HasItem)
 
 
-def by_setup(members: Iterable[T], collect_tests: bool = True) -> dict[Setup, list[T]]:
+def setup_of(item: Item) -> Setup:
+    tests = item.file.path if item.file.style == "pytest" else None
+    return Setup(item.file.packages, tests, item.threads, tuple(item.env.items()))
+
+
+def by_setup(members: Iterable[T], **changes: Any) -> dict[Setup, list[T]]:
     """Files that begin by importing the same packages share a worker, which imports them once."""
-    groups: dict[tuple[tuple[str, ...], Path | None], list[T]] = {}
+    groups: dict[Setup, list[T]] = {}
     for member in members:
-        tests = member.file.path if collect_tests and member.file.style == "pytest" else None
-        groups.setdefault((member.file.packages, tests), []).append(member)
+        groups.setdefault(setup_of(member.item)._replace(**changes), []).append(member)
     found = {}
-    for (packages, tests), group in groups.items():
+    for setup, group in groups.items():
+        files = [member.item.file for member in group] if setup.preload else []
         shared = [
-            name for name in group[0].file.imports if all(name in m.file.imports for m in group)
+            n for file in files[:1] for n in file.imports if all(n in f.imports for f in files)
         ]
-        found[Setup(tuple(dict.fromkeys([*packages, *shared])), tests)] = group
+        found[setup._replace(preload=tuple(dict.fromkeys([*setup.preload, *shared])))] = group
     return found
 
 
@@ -72,6 +79,7 @@ class Worker:
         """Returns at once, so that both sides import at the same time. `ready` waits."""
         self.stage, self._patience = stage, patience
         self._folder = Path(tempfile.mkdtemp(dir=stage.scratch))
+        self.outputs_file = self._folder / "outputs"
         self._listener = socket.socket(socket.AF_UNIX)
         folder = os.open(self._folder, os.O_RDONLY)
         self._listener.bind(f"/proc/self/fd/{folder}/socket")
@@ -83,7 +91,7 @@ class Worker:
             for name in (THREAD_VARIABLES if setup.threads else ())
         }
         # The environment's size shifts the stack, which is worth a few percent to some code.
-        env = {**stage.env, **threads, "ABTOOL_PADDING": "x" * (seed % 4096)}
+        env = {**stage.env, **threads, **dict(setup.env), "ABTOOL_PADDING": "x" * (seed % 4096)}
         if setup.threads:
             env.setdefault("PYTHONHASHSEED", str(seed))
         config = {
@@ -132,6 +140,16 @@ class Worker:
             raise self._lost()
         self.stage.raise_graft_fault()
         return dict(json.loads(line))
+
+    def take_outputs(self, complete: bool = True) -> Outputs:
+        """What the last run that was asked for them has returned."""
+        found = {}
+        with suppress(FileNotFoundError), self.outputs_file.open("rb") as file:
+            self.outputs_file.unlink()
+            while complete and (line := file.readline()):
+                place, dtype, shape, tolerance, size = json.loads(line)
+                found[place] = Array(dtype, shape, tolerance, file.read(size))
+        return found
 
     def _lost(self) -> WorkerLostError:
         self.stage.raise_graft_fault()
@@ -205,7 +223,7 @@ class Workers:
 
     def _start(self, side: int) -> Worker:
         broken = (side, self._setup) in self._broken
-        setup = Setup(threads=self._setup.threads) if broken else self._setup
+        setup = self._setup._replace(preload=(), pytest=None) if broken else self._setup
         return Worker(self._stages[side], setup, self._memory, self._patience, self._seed)
 
     def close(self) -> None:

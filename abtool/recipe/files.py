@@ -6,12 +6,14 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Literal
 
 from abtool.errors import UsageError
 
 Style = Literal["script", "declared", "pytest", "command"]
+MOST_HELPERS = 10
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,25 @@ def inspect(path: Path, benchmarks: bool) -> UserFile:
         style = "pytest"
     imports = _through_neighbours(tree, path.parent, {path.stem})
     return UserFile(path, style, tuple(dict.fromkeys(imports)))
+
+
+def with_neighbours(file: UserFile) -> dict[str, str]:
+    """Its text and that of the modules beside it that it imports, by their relative paths."""
+    folder, texts = file.path.parent, {}
+    waiting = [file.path, *[folder / "conftest.py"] * (file.style == "pytest")]
+    for path in waiting:
+        with suppress(OSError, SyntaxError, ValueError):
+            text = texts[str(path.relative_to(folder))] = decode_source(path.read_bytes())
+            for node in ast.walk(ast.parse(text)):
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+                if isinstance(node, ast.ImportFrom) and node.module:
+                    names = [node.module]
+                for name in (name.partition(".")[0] for name in names):
+                    package = sorted(folder.glob(f"{name}/**/*.py"))
+                    # A large one is the project itself.
+                    found = [*folder.glob(f"{name}.py"), *package * (len(package) <= MOST_HELPERS)]
+                    waiting += [other for other in found if other not in waiting]
+    return texts
 
 
 def _declares(tree: ast.Module) -> bool:

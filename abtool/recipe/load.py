@@ -12,12 +12,15 @@ import msgspec
 from msgspec import Struct
 from packaging.requirements import InvalidRequirement, Requirement
 
+from abtool import formats
 from abtool.errors import UsageError
 from abtool.folders import shipped
 from abtool.recipe.model import Recipe
 
 FILE_NAME = "abtool.toml"
 Table = dict[str, Any]
+_HANDLING = ("hooks", "packages", "graft", "run", "isa", "explain")
+"""What a built-in recipe knows of its package holds, whatever another recipe runs on it."""
 
 
 def locate(choice: str | None, folder: Path, root: Path) -> Path | None:
@@ -28,17 +31,15 @@ def locate(choice: str | None, folder: Path, root: Path) -> Path | None:
     return next(filter(Path.exists, upwards), None) or recognise_project(root)
 
 
-def read(own: Path | None, sides_have: Callable[[str], bool]) -> Recipe:
+def read(own: Path | None, sides_have: Callable[[str], bool], device: str = "cpu") -> Recipe:
     """`sides_have` tells whether a prebuilt side or host has the named package."""
     table = _read(own) if own else {}
-    for path in built_in().values():
-        known = _read(path)
+    recipes = built_in()
+    for name in sorted(recipes, key=lambda name: name != device):
+        known = _read(recipes[name])
         package = known.get("recognise", {}).get("package")
-        if path != own and package and sides_have(package):
-            # How to load, seed and graft that package holds, whatever the recipe runs on it.
-            handling: Table = {
-                k: known[k] for k in ("hooks", "packages", "graft", "run") if k in known
-            }
+        if recipes[name] != own and package and sides_have(package):
+            handling: Table = {key: known[key] for key in _HANDLING if key in known}
             table = _merged(handling, table) if own else known
             break
     return msgspec.convert(table, Recipe)
@@ -75,10 +76,15 @@ def _read(path: Path, reading: tuple[Path, ...] = ()) -> Table:
         _check(recipe)
     except (OSError, ValueError, msgspec.ValidationError) as error:
         raise UsageError(f"{path}: {str(error).replace('`$.', '`')}") from None
-    for key in ("cases", "benches"):
-        if key in table:
-            table[key] = [file for pattern in table[key] for file in _matches(path, key, pattern)]
-    for holder, key in ((table, "hooks"), (table.get("container", {}), "dockerfile")):
+    suites = [(suite, "benches") for suite in table.get("suites", {}).values()]
+    for holder, key in ((table, "cases"), (table, "benches"), *suites):
+        if key in holder:
+            holder[key] = [file for pattern in holder[key] for file in _matches(path, key, pattern)]
+    for holder, key in (
+        (table, "hooks"),
+        (table.get("explain", {}), "hooks"),
+        (table.get("container", {}), "dockerfile"),
+    ):
         if key in holder:
             holder[key] = _matches(path, key, glob.escape(holder[key]))[0]
     if mounts := recipe.run.mounts:
@@ -91,7 +97,7 @@ def _read(path: Path, reading: tuple[Path, ...] = ()) -> Table:
 
 
 def _merged(base: Table, own: Table) -> Table:
-    both = [key for key in own if isinstance(own[key], dict) and key in base]
+    both = [key for key in own if isinstance(own[key], dict) and isinstance(base.get(key), dict)]
     merged = base | own | {key: _merged(base[key], own[key]) for key in both}
     if "abi_ignore" in base and "abi_ignore" in own:
         merged["abi_ignore"] = base["abi_ignore"] + own["abi_ignore"]
@@ -138,6 +144,9 @@ def _check(recipe: Recipe) -> None:
         raise ValueError("graft.binary must be relative to the host's site-packages")
     if recipe.container.image and recipe.container.dockerfile:
         raise ValueError("give container.image or container.dockerfile, not both")
+    for name, command in recipe.commands.items():
+        if not isinstance(command, str) and command.format not in formats.NAMES:
+            raise ValueError(f"commands.{name}.format is none of: {', '.join(formats.NAMES)}")
     for condition in recipe.packages:
         try:
             Requirement(condition)

@@ -48,13 +48,47 @@ class Graft(_Table, frozen=True):
     abi_ignore: list[str] = []
 
 
+Text = Annotated[str, Meta(pattern=r"\S")]
+Seconds = Annotated[float, Meta(gt=0)]
+
+
+class Command(_Table, frozen=True):
+    """One that reports its own figures."""
+
+    command: Text
+    format: str
+    file: str | None = None
+    timeout: Seconds = 3600
+
+
+class Suite(_Table, frozen=True):
+    benches: list[str]
+    lend: list[str] = []
+    threads: str | None = None
+    budget: Seconds | None = None
+    timeout: Seconds | None = None
+
+
+class Cap(_Table, frozen=True):
+    needs: list[str] = []
+    hides: list[str] = []
+    env: dict[str, str | int] = {}
+
+
+class Explain(_Table, frozen=True):
+    library: str | None = None
+    hooks: str | None = None
+
+
 class Recipe(_Table, frozen=True):
     """Once loaded, the paths of its own files and `run.mounts` are absolute."""
 
     extends: str | None = None
     cases: list[str] = []
     benches: list[str] = []
-    commands: dict[str, Annotated[str, Meta(pattern=r"\S")]] = {}
+    commands: dict[str, Text | Command] = {}
+    suites: dict[str, Suite] = {}
+    isa: dict[str, Cap] = {}
     hooks: str | None = None
     packages: dict[str, list[str]] = {}
     recognise: Recognise = field(default_factory=Recognise)
@@ -62,3 +96,8 @@ class Recipe(_Table, frozen=True):
     container: Container = field(default_factory=Container)
     run: Run = field(default_factory=Run)
     graft: Graft = field(default_factory=Graft)
+    explain: Explain = field(default_factory=Explain)
+
+    @property
+    def hook_files(self) -> list[str]:
+        return list(filter(None, (self.hooks, self.explain.hooks)))

@@ -6,21 +6,24 @@ import jinja2
 
 from abtool.folders import shipped
 from abtool.report import culprits, wording
-from abtool.results import MARKDOWN_END, Commit, Result
+from abtool.results import MARKDOWN_END, Commit, Result, outputs_differ
 
 
 def render(result: Result) -> str:
+    text = template("report.md.j2").render(result=result, wording=wording, culprits=culprits)
+    return re.sub(r"\n*$", "\n\n", text, count=1) + MARKDOWN_END.decode()
+
+
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(shipped("templates")),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"code": code, "cell": cell, "block": block, "link": link}
-    text = environment.get_template("report.md.j2").render(
-        result=result, wording=wording, culprits=culprits
-    )
-    return re.sub(r"\n*$", "\n\n", text, count=1) + MARKDOWN_END.decode()
+    environment.filters |= {f.__name__: f for f in (code, cell, block, link, plain, ascii)}
+    environment.tests |= {"unchanged": wording.is_unchanged, "differing": outputs_differ}
+    return environment.get_template(name)
 
 
 def code(text: str) -> str:
@@ -34,6 +37,11 @@ def code(text: str) -> str:
 def cell(text: str) -> str:
     """The same in a table, where a pipe ends the cell even inside a code span."""
     return code(text).replace("|", "\\|")
+
+
+def plain(text: str) -> str:
+    """Our own words, around a name or a unit that a saved result could have made anything."""
+    return text if re.fullmatch(r"[\w ,.'()/µ-]*", text) and "www." not in text else cell(text)
 
 
 def block(text: str) -> str:

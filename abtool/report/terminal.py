@@ -9,17 +9,21 @@ from rich.text import Text
 
 from abtool.report import culprits, wording
 from abtool.report.wording import printable
-from abtool.results import Exit, Result
+from abtool.results import Exit, Figure, Result, outputs_differ
 
 _COLOURS = {
     "regressed": "red",
     "slower": "red",
+    "larger": "red",
     "failed": "red",
+    "outputs differ": "red",
+    "smaller": "green",
     "fixed": "green",
     "faster": "green",
     "passing": "dim",
     "same": "dim",
 }
+_FIGURES = ["Verdict", "A", "B", "Change", "Speed-up (A over B)", "95% interval"]
 _HEADLINE_COLOURS = {Exit.OK: "green", Exit.REGRESSED: "red", Exit.UNFINISHED: "yellow"}
 
 
@@ -29,14 +33,16 @@ def render(result: Result) -> RenderableType:
 
 def _parts(result: Result) -> Iterator[RenderableType]:
     facts = [[title, *values] for title, values in wording.what_ran(result)]
-    yield _table(["", "A", "B"], [*facts, ["Ran", result.runtime, result.runtime]])
+    yield _table(
+        ["", "A", "B"], facts + [["Ran", result.runtime, result.runtime]] * bool(result.runtime)
+    )
     if result.cases:
         yield _table(
             ["Case", "Verdict", "A", "B", "Detail"],
             [
                 [
                     c.name,
-                    c.verdict,
+                    wording.verdict(c),
                     wording.outcome(c.a),
                     wording.outcome(c.b),
                     (c.note or c.b.detail or c.a.detail).partition("\n")[0][:120],
@@ -45,21 +51,17 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             ],
         )
     if result.benchmarks or result.not_exercised:
-        timed = [
-            [
-                r.name,
-                r.verdict,
-                *wording.times(r),
-                wording.speed_up(r),
-                wording.speed_up_interval(r),
-            ]
-            for r in wording.sorted_benchmarks(result)
-        ]
-        skipped = [[name, "skipped", "", "", "", why] for name, why in result.not_exercised.items()]
+        timed = [[r.name, *_figures(r)] for r in wording.sorted_benchmarks(result)]
+        skipped = [[name, "skipped", *[""] * 4, why] for name, why in result.not_exercised.items()]
+        yield _table(["Benchmark", *_FIGURES], timed + skipped)
+    if others := wording.other_figures(result):
+        rows = [[f"{row.name} ({what})", *_figures(figure)] for row, what, figure in others]
+        yield _table(["First calls and peak memory", *_FIGURES], rows)
+    if by_cap := wording.by_cap(result):
         yield _table(
-            ["Benchmark", "Verdict", "A", "B", "Speed-up (A over B)", "95% interval"],
-            timed + skipped,
+            ["Speed-up by cap", *result.isa], [[name, *cells] for name, cells, _ in by_cap]
         )
+    yield from _reasons(result)
     if suites := wording.suites(result):
         yield _table(
             ["Suite", "Benchmarks", "Geometric mean speed-up", "95% interval"],
@@ -74,14 +76,30 @@ def _parts(result: Result) -> Iterator[RenderableType]:
         if failure := row.b.failure or row.a.failure:
             yield Text(printable(f"{row.name}: {failure.detail}"))
     yield from _culprits(result)
-    for line in (*result.notes, *result.errors):
+    for line in (*wording.notes(result), *result.errors):
         yield Text(printable(line), "yellow")
     status = result.exit_status
     yield Text.assemble(
-        (f"{wording.HEADLINES[status]}. ", f"bold {_HEADLINE_COLOURS[status]}"),
+        (f"{wording.headline(result)}. ", f"bold {_HEADLINE_COLOURS[status]}"),
         wording.counts(result) + wording.caveats(result),
         f" {culprits.headline(result)}" if result.bisection else "",
     )
+
+
+def _figures(figure: Figure) -> list[str]:
+    ratio = [wording.change(figure), wording.speed_up(figure), wording.speed_up_interval(figure)]
+    return [wording.verdict(figure), *wording.times(figure), *ratio]
+
+
+def _reasons(result: Result) -> Iterator[RenderableType]:
+    for row in result.rows:
+        if row.outputs and outputs_differ(row):
+            yield Text(printable(f"{row.name}: outputs differ. {row.outputs.detail}"), "red")
+        if row.why:
+            yield Text(printable(f"{row.why.of}: {wording.without_the_library(row)}"), "bold")
+            for k in row.why.kernels:
+                change = k.a if k.a == k.b else f"{k.a or 'no kernel'} to {k.b or 'no kernel'}"
+                yield Text(printable(f"    {change}: {k.command or k.problem}"))
 
 
 def _culprits(result: Result) -> Iterator[RenderableType]:
@@ -116,7 +134,7 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
-        style = _COLOURS.get(row[1], "yellow") if "Verdict" in headings else ""
+        style = _COLOURS.get(row[1].partition(",")[0], "yellow") if "Verdict" in headings else ""
         table.add_row(
             *(Text(printable(cell), style if index == 1 else "") for index, cell in enumerate(row))
         )

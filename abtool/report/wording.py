@@ -1,23 +1,33 @@
 """The words and figures that every kind of report shares."""
 
 import re
+from collections import Counter
 
 from abtool.results import (
+    BYTES,
+    SECONDS,
     Benchmark,
+    BenchmarkSide,
     Case,
     CaseSide,
     Culprit,
     Ending,
     Exit,
+    Figure,
     Machine,
+    Metric,
     Result,
+    Row,
     Side,
     Suite,
+    is_a_rate,
+    is_finding,
+    outputs_differ,
 )
 
 CASE_ORDER = ("regressed", "fixed", "flaky", "failing", "skipped", "passing")
 BENCHMARK_ORDER = ("failed", "slower", "faster", "undecided", "same")
-HEADLINES = {
+_HEADLINES = {
     Exit.OK: "No regression",
     Exit.REGRESSED: "Regressed",
     Exit.UNFINISHED: "Could not finish",
@@ -35,12 +45,65 @@ def printable(text: str) -> str:
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
+def headline(result: Result) -> str:
+    """Outputs that differ are not called a regression, since B may be the fix."""
+    if result.exit_status == Exit.REGRESSED and not result.regressed:
+        return "Outputs differ"
+    return _HEADLINES[result.exit_status]
+
+
+def verdict(row: Row | Figure) -> str:
+    words = {"slower": "larger", "faster": "smaller"}
+    is_size = isinstance(row, Figure) and row.unit == BYTES
+    word = words.get(row.verdict, row.verdict) if is_size else row.verdict
+    if isinstance(row, Row) and outputs_differ(row):
+        return "outputs differ" if word in ("passing", "same") else f"outputs differ, {word}"
+    return word
+
+
+def is_bad(row: Row | Figure) -> bool:
+    """Of what `verdict` says."""
+    only_b_fails = isinstance(row, Figure) and bool(row.b.failure) and not row.a.failure
+    differs = isinstance(row, Row) and outputs_differ(row)
+    return row.verdict in ("regressed", "slower") or only_b_fails or differs
+
+
+def is_unchanged(row: Row) -> bool:
+    return row.verdict in ("passing", "same") and not outputs_differ(row)
+
+
+def is_diff(result: Result) -> bool:
+    return result.a.method == "file"
+
+
+def other_figures(result: Result) -> list[tuple[Benchmark, str, Figure]]:
+    """The first calls and peaks that have moved or seem to have, each with what it is called."""
+    found = [
+        (row, _metric(result, metric), figure)
+        for row in result.benchmarks
+        for metric, figure in row.figures.items()
+        if metric != "time"
+        and figure.verdict != "same"
+        and _size(figure) > 1 + figure.least_change(metric, result.threshold)
+    ]
+    return sorted(found, key=lambda one: (not one[2].moved, -_size(one[2])))
+
+
+def _metric(result: Result, metric: Metric) -> str:
+    return "compile time" if is_diff(result) and metric == "first call" else metric
+
+
+def _size(figure: Figure) -> float:
+    ratio = figure.ratio or 1
+    return max(ratio, 1 / ratio)
+
+
 def counts(result: Result) -> str:
     """Every verdict that occurs, with how often."""
-    cases = [case.verdict for case in result.cases]
     benchmarks = [row.verdict for row in result.benchmarks] + ["skipped"] * len(
         result.not_exercised
     )
+    cases = [c.verdict for c in result.cases if c.verdict != "passing" or not outputs_differ(c)]
     parts = [
         f"{title}: " + ", ".join(f"{verdicts.count(v)} {v}" for v in order if v in verdicts) + "."
         for title, verdicts, order in (
@@ -49,6 +112,18 @@ def counts(result: Result) -> str:
         )
         if verdicts
     ]
+    if differing := sum(map(outputs_differ, result.rows)):
+        parts.append(f"In {differing}, outputs differ.")
+    others: dict[str, list[Figure]] = {}
+    for _, what, figure in other_figures(result):
+        others.setdefault(what, []).append(figure)
+    for what, figures in others.items():
+        words = Counter(map(verdict, figures))
+        worst = max(figures, key=lambda figure: figure.ratio or 0)
+        most = f" ({'up to ' * (len(figures) > 1)}{change(worst)})" * ((worst.ratio or 0) > 1)
+        parts.append(
+            f"{what.capitalize()}: {', '.join(f'{n} {w}' for w, n in words.items())}{most}."
+        )
     return " ".join(parts)
 
 
@@ -58,7 +133,8 @@ def caveats(result: Result) -> str:
         return ""
     turbo = {"refused": " Turbo stayed on.", "absent": " Turbo could not be controlled."}
     unpinned = "" if result.machine.pinned else " The pinning did not hold."
-    return turbo.get(result.machine.knobs.get("turbo", ""), "") + unpinned
+    timer = " A device timer failed." * bool(result.timer_faults)
+    return turbo.get(result.machine.knobs.get("turbo", ""), "") + unpinned + timer
 
 
 def stabilisation(machine: Machine) -> str:
@@ -78,19 +154,26 @@ def suites(result: Result) -> list[Suite]:
 def notes(result: Result) -> list[str]:
     """Those of the whole run, and those of the cases that ran."""
     ran = [case for case in result.cases if case.verdict != "skipped"]
-    return result.notes + [f"{case.name}: {case.note}" for case in ran if case.note]
+    unsteady = [
+        row.name for row in result.rows if row.outputs and row.outputs.verdict == "unsteady"
+    ]
+    some = ", ".join(unsteady[:5]) + f" and {len(unsteady) - 5} more" * (len(unsteady) > 5)
+    return [
+        *(f"{fault} Only the synchronised host clock is used." for fault in result.timer_faults),
+        *result.notes,
+        *(f"{case.name}: {case.note}" for case in ran if case.note),
+        *[f"Outputs change from run to run, and were not compared: {some}."] * bool(unsteady),
+    ]
 
 
 def sorted_cases(result: Result) -> list[Case]:
-    return sorted(result.cases, key=lambda case: CASE_ORDER.index(case.verdict))
+    return sorted(result.cases, key=lambda c: (not is_bad(c), CASE_ORDER.index(c.verdict)))
 
 
 def sorted_benchmarks(result: Result) -> list[Benchmark]:
-    def rank(row: Benchmark) -> tuple[int, float]:
-        ratio = row.ratio or 1
-        return BENCHMARK_ORDER.index(row.verdict), 0 if row.verdict == "same" else -max(
-            ratio, 1 / ratio
-        )
+    def rank(row: Benchmark) -> tuple[bool, int, float]:
+        size = 0 if row.verdict == "same" else _size(row)
+        return not outputs_differ(row), BENCHMARK_ORDER.index(row.verdict), -size
 
     return sorted(result.benchmarks, key=rank)
 
@@ -112,22 +195,87 @@ def duration(seconds: float | None) -> str:
     return f"{_three_figures(seconds / scale)} {unit}"
 
 
-def speed_up(row: Benchmark | Suite | Culprit) -> str:
+def speed_up(row: Figure | Suite | Culprit) -> str:
     return "" if row.ratio is None else f"{_factor(1 / row.ratio)}x"
 
 
-def speed_up_interval(row: Benchmark | Suite | Culprit) -> str:
+def speed_up_interval(row: Figure | Suite | Culprit) -> str:
     if row.interval is None:
         return ""
     low, high = row.interval
     return "too wide to tell" if high / low > 1e6 else f"{_factor(1 / high)} to {_factor(1 / low)}"
 
 
-def times(row: Benchmark) -> list[str]:
+def change(figure: Figure) -> str:
+    """Of the quantity itself, whichever way is better."""
+    if figure.ratio is None:
+        return ""
+    ratio = 1 / figure.ratio if is_a_rate(figure.unit) else figure.ratio
+    if ratio < 2:
+        return f"{ratio - 1:+.2%}"
+    return f"{ratio:.{int(ratio < 10)}f}x as {'long' if figure.unit == SECONDS else 'much'}"
+
+
+def times(figure: Figure) -> list[str]:
     """The cells for A and B."""
+    return [outcome(s.failure) if s.failure else _amount(figure, s) for s in (figure.a, figure.b)]
+
+
+def _amount(figure: Figure, side: BenchmarkSide) -> str:
+    if side.value and figure.unit == BYTES:
+        large = side.value >= 1 << 30
+        return f"{_three_figures(side.value / (1 << (30 if large else 20)))} {'GiB' if large else 'MiB'}"
+    if side.value:
+        return f"{_three_figures(side.value)} {figure.unit}"
+    beside = []
+    if side.seconds and isinstance(figure, Benchmark) and (work := figure.flops or figure.bytes):
+        unit = "GFLOP/s" if figure.flops else "GB/s"
+        beside.append(f"{_three_figures(work / side.seconds / 1e9)} {unit}")
+    if side.device_seconds is not None:
+        beside.append(f"device {duration(side.device_seconds)}")
+    host = "host " * (side.device_seconds is not None)
+    return host + duration(side.seconds) + f" ({', '.join(beside)})" * bool(beside)
+
+
+def by_cap(result: Result) -> list[tuple[str, list[str], bool]]:
+    """For each case and benchmark: its name, a cell for each cap, and whether any has a finding."""
+    table: dict[tuple[bool, str], dict[str, Row]] = {}
+    for row in result.rows if len(result.isa) > 1 else ():
+        label = f"isa={row.isa}"
+        name = (
+            row.name.replace(f"[{label}]", "").replace(f",{label}]", "]").replace(f"{label},", "")
+        )
+        table.setdefault((isinstance(row, Case), name), {})[str(row.isa)] = row
     return [
-        outcome(side.failure) if side.failure else duration(side.seconds) for side in (row.a, row.b)
+        (
+            name,
+            [_under_cap(rows.get(isa)) for isa in result.isa],
+            any(map(is_finding, rows.values())),
+        )
+        for (_, name), rows in table.items()
     ]
+
+
+def _under_cap(row: Row | None) -> str:
+    if not row or row.verdict == "skipped":
+        return "not exercised"
+    if isinstance(row, Case):
+        return verdict(row)
+    others = [f"{m} {verdict(f)}" for m, f in row.figures.items() if f is not row and f.moved]
+    return ", ".join([f"{speed_up(row)} {verdict(row)}".strip(), *others])
+
+
+def without_the_library(row: Row) -> str:
+    assert row.why
+    library, ratio = row.why.library, row.why.ratio
+    measured = f" (speed-up {_factor(1 / ratio)}x)" if ratio else ""
+    return {
+        "survives": f"It survives with {library} switched off{measured}, so it is not {library}'s.",
+        "gone": f"It is gone with {library} switched off{measured}.",
+        "unused": f"Neither side ran a kernel of {library}, so it survives with {library} switched off.",
+        "still_used": f"{library} cannot be switched off for it.",
+        "unknown": f"Whether it survives with {library} switched off is undecided{measured}.",
+    }[row.why.switched_off] * bool(library)
 
 
 def abi_unchecked(result: Result) -> bool:
@@ -153,7 +301,7 @@ def _facts(side: Side) -> dict[str, str]:
         "Library loaded": f"{library.name}, sha256 {library.sha256[:16]}" if library else "",
         "Entry points": f"{library.entry_points} redirected{trapped}" if library else "",
         "ABI": library.abi if library else "",
-        "It reports": side.reports or "",
+        "Format" if side.method == "file" else "It reports": side.reports or "",
         "Python": side.python,
     }
 

@@ -59,9 +59,13 @@ class Runtime(ABC):
 
     @abstractmethod
     def open(
-        self, writable: Sequence[Path], readable: Sequence[Path] = (), network: bool = False
+        self,
+        writable: Sequence[Path],
+        readable: Sequence[Path] = (),
+        network: bool = False,
+        device: str = "cpu",
     ) -> AbstractContextManager[Box]:
-        """A container sees only these folders, and has a network only when asked."""
+        """A container sees only these folders, and has a network or a device only when asked."""
 
 
 def tail(log: Path, start: int = 0) -> str:

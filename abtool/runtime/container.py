@@ -7,16 +7,18 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import docker
 from docker.errors import APIError, NotFound
 from docker.models.images import Image
-from docker.types import Mount
+from docker.types import DeviceRequest, Mount
 
 from abtool.runtime.base import Box, Poll, Runtime
 from abtool.runtime.engine import build_network, engine_errors
 
 LABEL = "abtool"
+GPU_NODES = Path("/dev/dri")
 
 
 class ContainerRuntime(Runtime):
@@ -39,7 +41,11 @@ class ContainerRuntime(Runtime):
 
     @contextmanager
     def open(
-        self, writable: Sequence[Path], readable: Sequence[Path] = (), network: bool = False
+        self,
+        writable: Sequence[Path],
+        readable: Sequence[Path] = (),
+        network: bool = False,
+        device: str = "cpu",
     ) -> Iterator[Box]:
         name = f"abtool-{uuid.uuid4().hex[:12]}"
         # The container's main process waits for this lock, so it ends when abtool does, even by
@@ -51,7 +57,9 @@ class ContainerRuntime(Runtime):
                 writable, False
             )
             try:
-                with engine_errors("start a container"):
+                with engine_errors(
+                    "start a container" + f" with a {device} device" * (device != "cpu")
+                ):
                     self._client.containers.run(
                         str(self.image),
                         entrypoint=["flock", "-s", lifeline.name, "true"],
@@ -67,6 +75,7 @@ class ContainerRuntime(Runtime):
                         init=True,
                         auto_remove=True,
                         detach=True,
+                        **_access(device),
                     )
                 yield _Container(self._client.api, name)
             finally:
@@ -78,6 +87,14 @@ class ContainerRuntime(Runtime):
                 self._client.api.remove_container(name, force=True)
             except APIError:  # the engine's own removal got there first
                 self._client.api.wait(name, timeout=30, condition="removed")
+
+
+def _access(device: str) -> dict[str, Any]:
+    if device == "cuda":
+        return {"device_requests": [DeviceRequest(count=-1, capabilities=[["gpu"]])]}
+    nodes = [n for n in sorted(GPU_NODES.glob("*")) if n.is_char_device() and device != "cpu"]
+    groups = {str(node.stat().st_gid) for node in nodes}
+    return {"devices": [f"{node}:{node}:rw" for node in nodes], "group_add": sorted(groups)}
 
 
 def _covers(readable: Sequence[Path]) -> list[Mount]:

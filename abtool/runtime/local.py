@@ -25,7 +25,11 @@ class LocalRuntime(Runtime):
 
     @contextmanager
     def open(
-        self, writable: Sequence[Path], readable: Sequence[Path] = (), network: bool = False
+        self,
+        writable: Sequence[Path],
+        readable: Sequence[Path] = (),
+        network: bool = False,
+        device: str = "cpu",
     ) -> Iterator[Box]:
         with subprocess.Popen(
             ["/bin/sh", "-c", _KEEPER],

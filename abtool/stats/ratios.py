@@ -17,6 +17,7 @@ BEYOND_LAYOUT = 5.0
 LEAST_SHARED = 0.06
 """The forks of a round are taken to have at least this part of their variance in common."""
 
+Verdict = Literal["slower", "faster", "same", "undecided"]
 Rounds = Sequence[Sequence[float]]
 """For one side: each round's forks, as seconds per call."""
 
@@ -60,19 +61,25 @@ def figures(side: Rounds) -> list[float]:
     return [math.fsum(forks) / len(forks) for forks in side]
 
 
-def judge(
-    found: Estimate, rounds: int, comparisons: int, threshold: float
-) -> Literal["slower", "faster", "same", "undecided"]:
+def judge(found: Estimate, rounds: int, comparisons: int, threshold: float) -> Verdict:
+    """As `classify`, but a difference needs enough rounds not to be the luck of layouts."""
+    verdict = classify(found, threshold)
+    is_sure = (
+        rounds >= rounds_to_flag(comparisons) or not 1 / BEYOND_LAYOUT < found.ratio < BEYOND_LAYOUT
+    )
+    return verdict if is_sure or verdict == "same" else "undecided"
+
+
+def classify(found: Estimate, threshold: float) -> Verdict:
     """The threshold is taken on the faster side's time: swapping the sides mirrors the verdict."""
     if found.interval is None:
         return "undecided"
     low, high = found.interval
     full, half = 1 + threshold, 1 + threshold / 2
-    if rounds >= rounds_to_flag(comparisons) or not 1 / BEYOND_LAYOUT < found.ratio < BEYOND_LAYOUT:
-        if found.ratio > full and low > half:
-            return "slower"
-        if found.ratio < 1 / full and high < 1 / half:
-            return "faster"
+    if found.ratio > full and low > half:
+        return "slower"
+    if found.ratio < 1 / full and high < 1 / half:
+        return "faster"
     return "same" if 1 / full <= low and high <= full else "undecided"
 
 

@@ -60,7 +60,7 @@ class Plan:
 
                 check_prebuilt(self.path(spec.value))
         self.recipe_file = load.locate(sides.recipe, self.folder, self.root)
-        self.recipe = load.read(self.recipe_file, self._sides_have)
+        self.recipe = load.read(self.recipe_file, self._sides_have, sides.device)
         self.sub = sides.sub and self._from_root(sides.sub)
 
     @functools.cached_property

@@ -38,9 +38,16 @@ def spare_site(requirement: str, variant: Variant, shop: Workshop) -> Path | Non
         Requirement(requirement).name, variant.sites or variant.python.path
     ):
         return None
-    pins = _with_companions([requirement], variant.python, shop)
-    installed = packages.install(pins, variant.python, f"Installing {requirement}", shop.progress)
-    return installed.folder / "site"
+    return lent_site(
+        _with_companions([requirement], variant.python, shop), variant, shop, requirement
+    )
+
+
+def lent_site(pins: list[str], variant: Variant, shop: Workshop, title: str) -> Path:
+    """A folder that holds just these packages, without those that they depend on."""
+    return (
+        packages.install(pins, variant.python, f"Installing {title}", shop.progress).folder / "site"
+    )
 
 
 def _with_companions(wanted: list[str], python: Interpreter, shop: Workshop) -> list[str]:

@@ -43,6 +43,7 @@ class Sides:
     b_patches: Sequence[str] = ()
     recipe: str | None = None
     runtime: Literal["auto", "docker", "local"] = "auto"
+    device: Literal["cpu", "cuda", "xpu", "sycl"] = "cpu"
 
     @property
     def specs(self) -> tuple[Spec, Spec]:

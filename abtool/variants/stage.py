@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from abtool.errors import BuildError, GraftError
-from abtool.folders import cache_root
+from abtool.folders import cache_root, shipped
 from abtool.history.export import remove
 from abtool.runtime.base import Box
 from abtool.variants import cache, environment
@@ -25,10 +25,11 @@ class Stage:
     scratch: Path
     executable: str
     env: Mapping[str, str]
-    hooks: str | None
+    hooks: Sequence[str]
 
     def worker_command(self, config: Mapping[str, Any]) -> list[str]:
-        return [self.executable, "-m", "abtool.worker", json.dumps({"hooks": self.hooks, **config})]
+        config = {"hooks": self.hooks, "tmp": str(self.scratch / "tmp"), **config}
+        return [self.executable, "-m", "abtool.worker", json.dumps(config)]
 
     def raise_graft_fault(self) -> None:
         """Any process of a graft that goes wrong, however deep, leaves its cause in this file."""
@@ -60,9 +61,10 @@ def staged(
     shop: Workshop,
     files: Sequence[Path] = (),
     readable: Sequence[Path] = (),
-    spare_site: Path | None = None,
+    spare_sites: Sequence[Path] = (),
+    device: str = "cpu",
 ) -> Iterator[Stage]:
-    """To run the user's `files`, which need `readable`. `spare_site` is searched last."""
+    """To run the user's `files`, which need `readable`. `spare_sites` are searched last."""
     worker = environment.worker_folder(shop)
     bytecode = cache_root() / "bytecode" / cache.key(shop.runtime.image)
     bytecode.mkdir(parents=True, exist_ok=True)
@@ -74,11 +76,13 @@ def staged(
         environment.prepend(env, "PATH", os.path.dirname(executable))
         environment.prepend(env, "PYTHONPATH", worker)
         env |= {"PYTHONPYCACHEPREFIX": str(bytecode), "PYTHONUNBUFFERED": "1"}
-        if spare_site:
-            env["ABTOOL_SPARE_SITE"] = str(spare_site)
-        hooks = shop.recipe.hooks
-        mounts = [*variant.folders, worker, *readable, *(Path(p) for p in (hooks, spare_site) if p)]
-        with shop.runtime.open([scratch, bytecode], mounts) as box:
+        if spare_sites:
+            env["ABTOOL_SPARE_SITES"] = os.pathsep.join(map(str, spare_sites))
+        if device != "cpu":
+            env["ABTOOL_DEVICE"] = device
+        hooks = [str(shipped("recipes") / "timers.py"), *shop.recipe.hook_files]
+        mounts = [*variant.folders, worker, *readable, *map(Path, hooks), *spare_sites]
+        with shop.runtime.open([scratch, bytecode], mounts, device=device) as box:
             yield Stage(variant, box, scratch, executable, env, hooks)
     finally:
         remove(scratch)

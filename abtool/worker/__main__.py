@@ -8,8 +8,8 @@ import sys
 def main() -> None:
     if not getattr(sys.flags, "safe_path", False):
         del sys.path[0]  # the working directory
-    if "ABTOOL_SPARE_SITE" in os.environ:
-        sys.path.append(os.environ["ABTOOL_SPARE_SITE"])
+    if "ABTOOL_SPARE_SITES" in os.environ:
+        sys.path += os.environ["ABTOOL_SPARE_SITES"].split(os.pathsep)
     config = json.loads(sys.argv[1])
     if "request" in config:
         from abtool.worker.hooks import Hooks

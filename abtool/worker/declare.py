@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -13,7 +14,16 @@ class Declared(NamedTuple):
     kind: str
     name: str
     needs: list[str]
+    picks: dict[str, int | None]
+    """For each parameter, which of its values this one has. None if it was given just one."""
     call: Callable[[], Any]
+
+
+class Timed(NamedTuple):
+    call: Callable[[], Any]
+    flops: float | None = None
+    bytes: float | None = None
+    tolerance: float | None = None
 
 
 declared: list[Declared] = []
@@ -41,6 +51,27 @@ def bench(
     return _declare("bench", function, needs, grid)
 
 
+def timed(
+    call: Callable[[], Any],
+    /,
+    *,
+    flops: float | None = None,
+    bytes: float | None = None,
+    tolerance: float | None = None,
+) -> Timed:
+    """What a benchmark may return in place of its callable.
+
+    The `flops` or `bytes` of one call give a rate in the report. `tolerance` replaces that of the
+    outputs' data type.
+    """
+    return Timed(call, *(None if n is None else float(n) for n in (flops, bytes, tolerance)))
+
+
+def device() -> str:
+    """What `--device` says: `cpu`, `cuda`, `xpu` or `sycl`."""
+    return os.environ.get("ABTOOL_DEVICE", "cpu")
+
+
 def _declare(
     kind: str, function: Callable[..., Any] | None, needs: str | Iterable[str], grid: dict[str, Any]
 ) -> Any:
@@ -55,10 +86,12 @@ def _declare(
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         refuse_deferred(function)
         for combination in itertools.product(*axes):
-            arguments = dict(zip(grid, combination))
+            picks = {name: pick for name, (pick, _) in zip(grid, combination)}
+            arguments = {name: value for name, (_, value) in zip(grid, combination)}
             label = ",".join(f"{name}={_label(value)}" for name, value in arguments.items())
             name = f"{function.__name__}[{label}]" if label else function.__name__
-            declared.append(Declared(kind, name, flags, functools.partial(function, **arguments)))
+            call = functools.partial(function, **arguments)
+            declared.append(Declared(kind, name, flags, picks, call))
         return function
 
     if function is not None and not callable(function):
@@ -74,10 +107,10 @@ def refuse_deferred(function: Callable[..., Any]) -> None:
         )
 
 
-def _values(name: str, values: Any) -> list[Any]:
+def _values(name: str, values: Any) -> list[tuple[int | None, Any]]:
     if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
-        return [values]
-    listed = list(values)
+        return [(None, values)]
+    listed: list[tuple[int | None, Any]] = list(enumerate(values))
     if not listed:
         raise ValueError(f"the parameter {name} has no values")
     return listed

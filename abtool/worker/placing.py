@@ -13,6 +13,7 @@ NICENESS = -10
 """Leaves a tenth of a CPU to a busy neighbour."""
 _LIBC = ctypes.CDLL(None)
 _LIBC.malloc.restype = _LIBC.sbrk.restype = _LIBC.mmap.restype = ctypes.c_size_t
+_M_PERTURB = -6
 _SPAN = 1 << 28
 """Caches and branch predictors hash the address bits below this."""
 
@@ -153,3 +154,26 @@ def private_bytes() -> int:
     with open("/proc/self/statm", "rb") as file:
         _, resident, shared, *_ = map(int, file.read().split())
     return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+
+
+def dirty_new_memory(byte: int) -> None:
+    """So that what was never written does not read alike in two processes."""
+    _LIBC.mallopt(_M_PERTURB, byte)
+
+
+class Peak:
+    """The most private memory that this process has held, over what it held when this was made."""
+
+    def __init__(self) -> None:
+        self._before = private_bytes()
+
+    def reset(self) -> None:
+        with contextlib.suppress(OSError), open("/proc/self/clear_refs", "w") as file:
+            file.write("5")
+
+    def bytes(self) -> int:
+        with open("/proc/self/status") as file:
+            sizes = {line.split(":")[0]: line.split()[1] for line in file if line.endswith("kB\n")}
+        # The mark includes the pages of libraries, whose number says nothing of the benchmark.
+        mark = int(sizes.get("VmHWM", sizes["VmRSS"])) - int(sizes.get("RssFile", 0))
+        return 1024 * mark - self._before

@@ -26,7 +26,7 @@ def declarations(path: str) -> list[Declared]:
     taken = not stem.isidentifier() or importlib.util.find_spec(stem)
     module = _execute(path, f"abtool_file_{stem}" if taken else stem)
     if not declared and callable(getattr(module, "make", None)):
-        return [Declared("bench", stem, [], module.make)]
+        return [Declared("bench", stem, [], {}, module.make)]
     return list(declared)
 
 

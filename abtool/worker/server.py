@@ -10,14 +10,17 @@ import json
 import math
 import os
 import resource
+import shutil
 import signal
 import socket
 import sys
 import time
+from pathlib import Path
 from typing import NoReturn
 
 from abtool.worker import placing, script
 from abtool.worker.child import Child, adopt_orphans
+from abtool.worker.declare import device
 from abtool.worker.hooks import Hooks
 from abtool.worker.outcomes import Message
 from abtool.worker.tasks import Tasks, leave_fork
@@ -32,6 +35,8 @@ class Server:
         self.environment = dict(os.environ)
         self.hooks = Hooks(config["hooks"])
         self.child: Child | None = None
+        self.temporary: set[Path] | None = None
+        """What the side's TMPDIR held before the current benchmark."""
         self.socket = socket.socket(socket.AF_UNIX)
 
     def run(self) -> None:
@@ -85,6 +90,9 @@ class Server:
             return self.child.ask(request, request["timeout"])
         if self.child:  # the last benchmark, which has been stopped since its last step
             self.child.end()
+        self._empty_caches()
+        if request["task"] in ("bench", "call") and request["style"] != "command":
+            self.temporary = set(Path(self.config["tmp"]).rglob("*"))
         if "path" in request:  # answered here, every later fork knows it
             script.shadows_the_variant(os.path.dirname(request["path"]))
         if request["task"] == "bench" and request["style"] != "command":
@@ -94,7 +102,9 @@ class Server:
         def body(folder: str, channel: int) -> NoReturn:
             os.close(self.socket.detach())
             if request.get("plain"):
-                job = json.dumps({"request": request, "folder": folder, "hooks": None})
+                needs_hooks = request["switch_off"] or request.get("log") or device() != "cpu"
+                hooks = self.config["hooks"] if needs_hooks else []
+                job = json.dumps({"request": request, "folder": folder, "hooks": hooks})
                 os.execve(
                     sys.executable, [sys.executable, "-m", "abtool.worker", job], self.environment
                 )
@@ -109,6 +119,15 @@ class Server:
         self.child = Child(body, self.config["folder"], wakeup, self.config["memory"])
         return self.child.wait(request["timeout"], for_reply=request["task"] == "bench")
 
+    def _empty_caches(self) -> None:
+        """What a benchmark has compiled must not make the next first call a warm one."""
+        if self.temporary is not None:
+            for path in set(Path(self.config["tmp"]).rglob("*")) - self.temporary:
+                shutil.rmtree(path, ignore_errors=True)
+                with contextlib.suppress(OSError):
+                    path.unlink()
+        self.temporary = None
+
     def _send(self, message: Message) -> None:
         self.socket.sendall(json.dumps(message).encode() + b"\n")
 
@@ -116,4 +135,5 @@ class Server:
         if self.child:
             with contextlib.suppress(OSError):
                 self.child.end()
+        self._empty_caches()
         os._exit(0)

@@ -14,11 +14,13 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-from abtool.worker import outcomes, script, timing
+from abtool.worker import outcomes, outputs, placing, script
 from abtool.worker.command import Command, CommandError
-from abtool.worker.declare import refuse_deferred
+from abtool.worker.declare import Timed, refuse_deferred
 from abtool.worker.hooks import Hooks
 from abtool.worker.outcomes import Message
+from abtool.worker.session import Session
+from abtool.worker.timing import Stopwatch
 
 PASS = {"outcome": "pass"}
 GRAFT_MODULE = "_abtool_graft"
@@ -43,6 +45,8 @@ class Tasks:
             answer = (
                 {"outcome": "wrong", "detail": str(stop.code)} if isinstance(stop.code, str) else {}
             )
+        except CommandError as error:
+            answer = error.answer
         except BaseException as error:
             answer, status = outcomes.of_exception(error), 1
         if GRAFT_MODULE in sys.modules:
@@ -70,17 +74,25 @@ class Tasks:
             from abtool.worker.pytests import with_tests
 
             return with_tests(
-                request["path"], lambda tests: {**PASS, "found": [("case", n, []) for n in tests]}
+                request["path"],
+                lambda tests: {**PASS, "found": [("case", n, [], {}) for n in tests]},
             )
-        return {**PASS, "found": [d[:3] for d in script.declarations(request["path"])]}
+        return {**PASS, "found": [d[:4] for d in script.declarations(request["path"])]}
+
+    def kernels(self, request: Message) -> Message:
+        with open(request["log"], errors="replace") as log:
+            return {**PASS, "kernels": self.hooks.kernels(log)}
 
     def case(self, request: Message) -> Message:
-        if request["seed"] is not None:
-            self.hooks.seed(request["seed"])
+        self._prepare(request)
+        self._trace(request)
         if request["style"] == "script":
             script.run_as_main(request["path"])
         elif request["style"] == "declared":
-            _find(request, "case")()
+            case = _find(request, "case")
+            if request["seed"] is not None:  # the file may have imported more to seed
+                self.hooks.seed(request["seed"])
+            self._save(case(), request)
         elif self.tests:
             return self.tests.get(request["name"], _absent)()
         else:
@@ -90,24 +102,65 @@ class Tasks:
         return PASS
 
     def bench(self, request: Message) -> Message:
-        session = timing.Session(request, self.hooks.synchronize)
-        self.hooks.seed(request["seed"])
+        session = Session(request, self.hooks.synchronize)
         session.await_turn()
+        self._prepare(request)
         if request["style"] == "command":
             command = Command(request, session.stopwatch)
-            try:
-                session.serve(command, command.prove)
-            except CommandError as error:
-                return error.answer
+            session.serve(command, lambda _: {"loaded": command.prove()}, command.peak_bytes)
         set_up = _find(request, "bench")
+        peak = placing.Peak()
+        timed = self._set_up(set_up, request)
+        session.use(self.hooks.timer())
+        peak.reset()
+
+        def after_first_call(value: object) -> Message:
+            self._save(value, request, timed.tolerance)
+            return {"loaded": _prove(), "flops": timed.flops, "bytes": timed.bytes}
+
+        session.serve(timed.call, after_first_call, peak.bytes)
+
+    def call(self, request: Message) -> Message:
+        """A benchmark's first call, untimed."""
+        self._prepare(request)
+        if request["style"] == "command":
+            timed = Timed(Command(request, Stopwatch(1, self.hooks.synchronize)))
+        else:
+            timed = self._set_up(_find(request, "bench"), request)
+        self._trace(request)
+        self._save(timed.call(), request, timed.tolerance)
+        return PASS
+
+    def _prepare(self, request: Message) -> None:
+        self.hooks.require_device()
+        if request["switch_off"]:
+            self.hooks.switch_off()
+        if request["seed"] is not None:
+            self.hooks.seed(request["seed"])
+        if request.get("dirty"):
+            placing.dirty_new_memory(request["dirty"])
+
+    def _trace(self, request: Message) -> None:
+        if request.get("log"):
+            os.dup2(os.open(request["log"], os.O_WRONLY | os.O_APPEND), 1)
+            self.hooks.trace()
+
+    def _set_up(self, set_up: Callable[[], object], request: Message) -> Timed:
         self.hooks.seed(request["seed"])
-        call = set_up()
+        made = set_up()
+        call = made.call if isinstance(made, Timed) else made
         if not callable(call):
             raise TypeError(
                 f"a benchmark must return the callable to time, not {type(call).__name__}"
             )
         refuse_deferred(call)
-        session.serve(call, _prove)
+        return made if isinstance(made, Timed) else Timed(call)
+
+    def _save(self, value: object, request: Message, tolerance: float | None = None) -> None:
+        if request.get("outputs") and value is not None:
+            if timer := self.hooks.timer():
+                timer.synchronize()
+            outputs.save(value, request["outputs"], self.hooks.array, tolerance)
 
 
 def leave_fork(status: int, teardown: str) -> NoReturn:

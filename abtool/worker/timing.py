@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import gc
 import itertools
-import json
 import os
 import resource
-import select
-import signal
 import time
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from abtool.worker import placing
-from abtool.worker.outcomes import Message
 
 
 class Counters(NamedTuple):
@@ -90,45 +85,3 @@ class Stopwatch:
 
 def _waited() -> float:
     return placing.scheduler_times("thread-self")[1] / 1e9
-
-
-class Session:
-    """The steps of one benchmark. The process is stopped between them."""
-
-    def __init__(self, request: Message, synchronize: Callable[[], None]) -> None:
-        self._channel = request["channel"]
-        self._pinning = placing.Pinning(request["cpus"])
-        self.stopwatch = Stopwatch(len(request["cpus"]), synchronize)
-        placing.raise_session_priority()
-        placing.shuffle_heap(request["seed"])
-        self._inherited = placing.private_bytes()
-
-    def await_turn(self) -> None:
-        """Both sides fork at the same time, but user code runs on one side at a time."""
-        step = self._exchange({"priority_raised": placing.has_priority()})
-        self._starts_with_a_call = step["first_call"]
-        self._pinning.confine()
-
-    def serve(self, call: Callable[[], object], prove: Callable[[], str | None]) -> NoReturn:
-        """Make the first call, then time the runs of calls that each step asks for."""
-        gc.freeze()
-        reply: Message = {}
-        if self._starts_with_a_call:
-            reply = {"seconds": self.stopwatch.time(call, 1), "loaded": prove()}
-        self._pinning.confine()
-        while True:
-            step = self._exchange(reply)
-            self._pinning.begin_slice()
-            reply = {"seconds": [self.stopwatch.time(call, n) if n else 0 for n in step["calls"]]}
-            if step.get("place"):
-                self._pinning.spread()
-                reply["footprint"] = placing.private_bytes() - self._inherited
-            reply["pinned"] = self._pinning.holds(every_thread="place" in step)
-
-    def _exchange(self, reply: Message) -> Message:
-        os.write(self._channel, json.dumps(reply).encode())
-        # The whole group, so that no idle thread or helper spins in the other side's turn.
-        os.kill(0, signal.SIGSTOP)
-        while not select.select([self._channel], [], [], 0)[0]:  # someone else has woken it
-            os.kill(0, signal.SIGSTOP)
-        return dict(json.loads(os.read(self._channel, 1 << 16)))

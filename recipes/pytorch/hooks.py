@@ -1,12 +1,34 @@
 """What abtool has to know about PyTorch. Runs inside each side; imports torch only on demand."""
 
 import contextlib
+import ctypes
+import importlib.util
+import os
 import re
 import sys
+import types
 from pathlib import Path
 
 # The switches in dnnl_config.h that are CMake options of the same name.
 SWITCHES = r"DNNL_EXPERIMENTAL\w*|ONEDNN_BUILD_GRAPH|DNNL_SAFE_RBP"
+
+
+def before_imports():
+    """A lent torchvision is wanted for its models. Its native half fits only one PyTorch."""
+    lent = tuple(filter(None, os.environ.get("ABTOOL_SPARE_SITES", "").split(os.pathsep)))
+    found = lent and importlib.util.find_spec("torchvision")
+    if found and found.origin.startswith(lent):
+        for name in ("extension", "_meta_registrations", "io"):
+            stand_in = types.ModuleType(f"torchvision.{name}")
+            stand_in._HAS_OPS, stand_in._has_ops, stand_in._assert_has_ops = False, bool, bool
+            stand_in.__getattr__ = _absent
+            sys.modules[stand_in.__name__] = stand_in
+
+
+def _absent(name):
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return None
 
 
 def describe():
@@ -36,13 +58,30 @@ def seed(number):
     torch = sys.modules.get("torch")
     if torch:
         # torch.manual_seed also seeds every kind of device, which takes longer than a small case.
-        getattr(torch, "default_generator", torch).manual_seed(number)
+        on_cpu = "ABTOOL_DEVICE" not in os.environ and hasattr(torch, "default_generator")
+        (torch.default_generator if on_cpu else torch).manual_seed(number)
 
 
 def synchronize():
-    cuda = sys.modules.get("torch.cuda")
-    if cuda and cuda.is_initialized():
-        cuda.synchronize()
+    for backend in filter(None, map(sys.modules.get, ("torch.cuda", "torch.xpu"))):
+        if backend.is_initialized():
+            backend.synchronize()
+
+
+def array(value):
+    torch = sys.modules.get("torch")
+    if not (torch and isinstance(value, torch.Tensor)):
+        return None
+    x, dtype = value.detach(), str(value.dtype).partition(".")[2]
+    if x.is_quantized:
+        x, dtype = x.int_repr().int(), "quantized"
+    elif dtype.startswith("float8"):
+        x, dtype = x.float(), "float8"
+    elif x.layout != torch.strided:
+        x = x.to_dense()
+    x = x.cpu().resolve_conj().resolve_neg().contiguous()
+    # Not through NumPy, which a side may lack, and which has no bfloat16.
+    return dtype, x.shape, ctypes.string_at(x.data_ptr(), x.numel() * x.element_size())
 
 
 @contextlib.contextmanager

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from abtool import results
 from abtool.errors import AbtoolError, EngineError
-from abtool.jobs.bisect.findings import Finding
 from abtool.jobs.bisect.lab import Lab, sighting
 from abtool.jobs.bisect.stand import Stand
+from abtool.measure.findings import Finding
 from abtool.search.locate import locate
 from abtool.search.question import Found, Question
 from abtool.search.timing import Timing

@@ -11,12 +11,13 @@ from typing import Any
 from abtool import results
 from abtool.errors import AbtoolError, UsageError
 from abtool.jobs import saved
-from abtool.jobs.bisect import findings
 from abtool.jobs.bisect.descent import Descent
 from abtool.jobs.bisect.stand import Stand
 from abtool.jobs.options import Options
-from abtool.jobs.rig import Items, Rig
+from abtool.jobs.rig import Rig
 from abtool.machine import turns
+from abtool.measure import findings
+from abtool.measure.findings import Finding
 from abtool.progress import Progress
 from abtool.variants import cache
 from abtool.variants.between.commits import Commits
@@ -66,14 +67,16 @@ def _bisect(
             notebook = saved.Notebook(result=last.result)
         if notebook and notebook.visits:
             progress.say("Resuming the bisection that was stopped.")
-        items, start_seconds = Items([], []), 0.0
-        if not notebook or findings.differing(notebook.result):
+        wanted: list[Finding] = []
+        start_seconds = 0.0
+        if not notebook or any(map(results.is_finding, notebook.result.rows)):
             with rig.working(sides) as workers:
                 items, start = rig.items(workers), time.monotonic()
                 if not notebook:
                     compared = rig.begin(sides[0], sides[1], command)
                     rig.compare(workers, items, compared, budget / 2)
                     notebook = saved.Notebook(result=results.publishable(compared))
+                wanted = list(findings.find(notebook.result, items, workers, options.timeout))
                 budget, start_seconds = budget - (time.monotonic() - start), workers.start_seconds
         assert notebook
         if not last:
@@ -82,21 +85,24 @@ def _bisect(
         result.command = "\n".join(dict.fromkeys(filter(None, (result.command, command))))
         with closing(Stand(rig, notebook, path, budget, start_seconds)) as stand:
             stand.save()
-            _search(stand, sides, items, result)
+            _search(stand, sides, wanted, result)
         assert result.bisection
         if not (result.bisection.unlocated and stand.budget <= 0 and notebook.visits):
             path.unlink()
     return results.publishable(result)
 
 
-def _search(stand: Stand, sides: Sequence[Variant], items: Items, result: results.Result) -> None:
+def _search(
+    stand: Stand, sides: Sequence[Variant], wanted: list[Finding], result: results.Result
+) -> None:
     bisection = result.bisection = results.Bisection()
-    if not findings.differing(result):
+    names = {part.name for row in result.rows for _, part in findings.parts(row)}
+    if not names:
         return
     a, b = sides
     between = (a.identity(), b.identity()) if a.side.env == b.side.env else None
-    wanted = findings.find(result, items, stand.rig.options.threads, between)
-    gone = {row.name for row in findings.differing(result)} - {one.name for one in wanted}
+    wanted = [replace(finding, between=between) for finding in wanted]
+    gone = names - {finding.name for finding in wanted}
     bisection.unlocated = dict.fromkeys(gone, "Its file no longer declares it.")
     try:
         Descent(stand, result, bisection).run(_line(stand.rig, sides), wanted)

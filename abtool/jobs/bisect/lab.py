@@ -10,11 +10,13 @@ import numpy as np
 
 from abtool import results
 from abtool.errors import AbtoolError, BuildError, EngineError
-from abtool.jobs.bisect.findings import Finding, Pair, Row, direction
+from abtool.jobs.bisect.questions import question_of
 from abtool.jobs.bisect.stand import Built, Stand
 from abtool.jobs.saved import Visit
 from abtool.machine import turns
+from abtool.measure.findings import Finding, Pair
 from abtool.measure.probes import Probed, timed_rounds
+from abtool.results import Row, direction
 from abtool.search.failure import Failure
 from abtool.search.graph import Floats
 from abtool.search.question import Question
@@ -46,8 +48,8 @@ class Lab:
 
     def ask(self, finding: Finding) -> None:
         stand = self._stand
-        question = finding.question(
-            stand.notebook, stand.rig.options.threshold, stand.start_seconds
+        question = question_of(
+            finding, stand.notebook, stand.rig.options.threshold, stand.start_seconds
         )
         self.findings[question] = finding
 
@@ -110,7 +112,7 @@ class Lab:
         for question, size in sizes.items():
             finding = self.findings[question]
             reference = self.new if finding.direction == "regressed" else self.old
-            batches.setdefault(reference if finding.threads else None, {})[finding] = size
+            batches.setdefault(reference if finding.is_timed else None, {})[finding] = size
         probed: dict[Finding, Probed] = {}
         for against, batch in batches.items():
             if against:

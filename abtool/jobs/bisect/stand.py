@@ -10,16 +10,16 @@ from pathlib import Path
 from abtool import results
 from abtool.errors import GraftError
 from abtool.jobs import saved
-from abtool.jobs.bisect.findings import Finding, Row
 from abtool.jobs.rig import Rig
 from abtool.machine import turns
 from abtool.measure import probes
 from abtool.measure.benchmarks import Sampler
-from abtool.measure.cases import CaseRunner
+from abtool.measure.findings import Finding
 from abtool.measure.limits import Limits
 from abtool.measure.probes import CaseProbe, Probed
-from abtool.measure.series import Series
+from abtool.measure.series import Series, series_of
 from abtool.measure.workers import WorkerLostError, Workers, by_setup
+from abtool.results import Row
 from abtool.variants.stage import Stage
 from abtool.variants.variant import Variant
 
@@ -117,30 +117,21 @@ class Stand:
         keys = {f: f"{f.name} {old.id} {new.id}" for f in findings}
         known: dict[Finding, Row | None] = {}
         for finding in () if again else findings:
-            rows = notebook.timings if finding.threads else notebook.cases
+            rows = notebook.timings if finding.is_timed else notebook.cases
             if keys[finding] in rows:
                 known[finding] = rows[keys[finding]]
-        for threads in dict.fromkeys(f.threads for f in findings if f not in known):
-            group = [f for f in findings if f.threads == threads and f not in known]
-            items, scratch = [f.item for f in group], rig.begin(old.variant, new.variant)
-            scratch.threshold = threshold
-            with self._working(old, new) as (workers, limits):
-                if threads:
-                    rig.time(workers, items, [threads], scratch, self.budget)
-                else:
-                    with (
-                        turns.shared(rig.progress),
-                        rig.progress.task("Comparing the ends") as advance,
-                    ):
-                        scratch.cases = CaseRunner(workers, limits, []).run(items, advance)
-            for finding in group:
-                case = next((row for row in scratch.cases if row.name == finding.item.name), None)
-                timing = next((r for r in scratch.benchmarks if r.name == finding.item.name), None)
-                known[finding] = case or timing
-                if self.budget > 0 and threads:
-                    notebook.timings[keys[finding]] = timing
-                elif self.budget > 0:
-                    notebook.cases[keys[finding]] = case
+        for timed in dict.fromkeys(f.is_timed for f in findings if f not in known):
+            group = [f for f in findings if f.is_timed == timed and f not in known]
+            like = rig.begin(old.variant, new.variant)
+            like.threshold = threshold
+            with self._working(old, new) as (workers, _):
+                found = rig.rows(workers, [f.item for f in group], timed, like, self.budget)
+            for finding, row in zip(group, found, strict=True):
+                known[finding] = row
+                if self.budget > 0 and timed and not isinstance(row, results.Case):
+                    notebook.timings[keys[finding]] = row
+                elif self.budget > 0 and not isinstance(row, results.Benchmark):
+                    notebook.cases[keys[finding]] = row
             self.save()
         return known
 
@@ -148,7 +139,7 @@ class Stand:
         """Kept, so that a pair of variants is calibrated once."""
         key = finding, reference.id, built.id
         if key not in self._series:
-            self._series[key] = Series(finding.item, finding.threads or 1, True)
+            self._series[key] = series_of(finding.item)
             self._series[key].imports_itself = bool(finding.failure)
         return self._series[key]
 

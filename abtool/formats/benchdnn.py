@@ -1,0 +1,87 @@
+"""The performance report of oneDNN's benchdnn, whose columns its template line names."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from abtool.formats.reading import Reading, failed, measured
+from abtool.results import SECONDS
+
+MARK = re.compile(
+    r"^\s*(Output template:|Template entries:|perf,|\d+:\w+ .*__REPRO:)", re.MULTILINE
+)
+TIMES = ("%0time%", "%time%", "%-time%")
+"""The average, if it is there."""
+_STATUS = re.compile(r"\d+:([A-Z_]+)\b(.*?)__REPRO: (.*)")
+_SKIPS = ("SKIPPED", "UNIMPLEMENTED")
+
+
+def read(text: str) -> Iterator[Reading]:
+    template: list[str] = []
+    unclaimed: list[Reading] = []
+    """Of a problem that has failed. A line of figures may still follow."""
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if line.startswith(("Output template:", "Template entries:")):
+            template = line.partition(":")[2].strip().split(",")
+        elif line.startswith("tests:") or (status := _STATUS.match(line)):
+            yield from unclaimed
+            unclaimed = (
+                [] if line.startswith("tests:") or not status else _of_status(*status.groups())
+            )
+        elif line.startswith("perf,") and not line.startswith("perf,engine,"):
+            row = _of_figures(template, line, number)
+            if unclaimed and unclaimed[0].name == row.name:
+                row, unclaimed = replace(row, figures={}, failure=unclaimed[0].failure), []
+            yield row
+    yield from unclaimed
+
+
+def _of_status(status: str, reason: str, problem: str) -> list[Reading]:
+    if status in ("PASSED", "MISTRUSTED", "LISTED", "EXECUTED", "INITIALIZED"):
+        return []
+    name = re.search(r'n"([^"]+)"', problem)
+    detail = f"{status} {reason.strip()}".strip()
+    row = failed(
+        name[1] if name else _bare(problem), detail, "skipped" if status in _SKIPS else "wrong"
+    )
+    return [replace(row, tags={"problem": _bare(problem)})]
+
+
+def _of_figures(template: list[str], line: str, number: int) -> Reading:
+    if not template:
+        raise ValueError(
+            f"line {number} comes before any `Output template:` line, which names its columns"
+        )
+    cells = line.split(",")
+    # A problem or a name may hold commas, so the numbers are counted from the right.
+    wide = next((template.index(c) for c in ("%prb%", "%DESC%", "%desc%") if c in template), 0)
+    extra = len(cells) - len(template)
+    column = next((name for name in TIMES if name in template), None)
+    if not column:
+        raise ValueError(f"its template has no time: none of {', '.join(TIMES)}")
+    if extra < 0 or (extra and not wide):
+        raise ValueError(
+            f"line {number} has {len(cells)} columns, and its template {len(template)}"
+        )
+    cells[wide : wide + extra + 1] = [",".join(cells[wide : wide + extra + 1])]
+    row = dict(zip(template, cells, strict=True))
+    problem = _bare(cells[wide]) if wide else ""
+    named = re.search(r'n"([^"]+)"', problem)
+    name = (named[1] if named else row.get("%name%", "").strip('"')) or problem
+    if not name:
+        raise ValueError(f"line {number} has neither a name nor a problem")
+    try:
+        reading = measured(name, SECONDS, [[float(row[column]) / 1000]])
+    except ValueError:
+        raise ValueError(f"line {number}: the time {row[column]!r} is not a number") from None
+    command = f"benchdnn --mode=P {problem}" if "%prb%" in row else ""
+    return replace(
+        reading, tags={"problem": problem}, kernel=row.get("%impl%", ""), command=command
+    )
+
+
+def _bare(problem: str) -> str:
+    """Without the options that only say how to run it, which newer versions repeat."""
+    return re.sub(
+        r"--(mode|max-ms-per-prb|fix-times-per-prb|mode-modifier)=\S+\s*", "", problem
+    ).strip()

@@ -1,0 +1,33 @@
+"""hyperfine's JSON. Each time is of a process of its own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from abtool.formats.reading import Reading, failed, measured
+from abtool.results import SECONDS
+
+
+class _Row(msgspec.Struct):
+    command: str
+    mean: float
+    median: float | None = None
+    times: list[float] | None = None
+    exit_codes: list[int | None] = []
+    parameters: dict[str, str] = {}
+
+
+def read(document: Any) -> Iterator[Reading]:
+    for row in msgspec.convert(document["results"], list[_Row]):
+        # A parameter may show only in the command that prepares the run.
+        hidden = [f"{k}={v}" for k, v in row.parameters.items() if v not in row.command]
+        name = row.command + f" [{','.join(hidden)}]" * bool(hidden)
+        if bad := [code for code in row.exit_codes if code != 0]:
+            how = "a signal" if bad[0] is None else f"exit status {bad[0]}"
+            detail = f"{len(bad)} of {len(row.exit_codes)} runs failed, the first with {how}"
+            yield failed(name, detail, "crash" if bad[0] is None else "wrong")
+        else:
+            # It subtracts the shell's start, and writes 0 for what was quicker than that.
+            times = [max(time, 1e-6) for time in row.times or [row.median or row.mean]]
+            yield measured(name, SECONDS, ([time] for time in times))

@@ -1,0 +1,95 @@
+"""Why each finding moved: the kernels of each side, and whether it shows without the library."""
+
+import math
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from abtool import results
+from abtool.errors import GraftError
+from abtool.machine import turns
+from abtool.measure import kernels
+from abtool.measure.findings import Finding, find
+from abtool.measure.workers import WorkerLostError, Workers, by_setup
+
+if TYPE_CHECKING:
+    from abtool.jobs.rig import Rig
+    from abtool.measure.collect import Items
+
+
+def explain(
+    rig: "Rig", workers: Workers, items: "Items", result: results.Result, budget: float
+) -> None:
+    """A row that has several findings is explained by the first."""
+    library, deadline = rig.plan.recipe.explain.library, time.monotonic() + budget
+    rows = {row.name: row for row in reversed(result.rows) if results.is_finding(row)}
+    if not library or not rows:
+        return
+    whys: dict[Finding, results.Explanation] = {}
+    try:
+        for finding in find(result, items, workers, rig.options.timeout, first_only=True):
+            if not finding.item.reporter:
+                whys[finding] = finding.origin.why = results.Explanation(
+                    of=finding.name, library=library
+                )
+        with turns.shared(rig.progress), rig.progress.task(f"Tracing {library}"):
+            inside = _trace(whys, workers, rig.options.timeout)
+        _switch_off(rig, workers, {f: whys[f] for f in inside}, result, deadline)
+    except (GraftError, WorkerLostError) as error:
+        result.notes.append(f"Could not explain the findings: {error}")
+
+
+def _trace(
+    whys: dict[Finding, results.Explanation], workers: Workers, timeout: float
+) -> list[Finding]:
+    """Returns those that run in the library, and stop doing so when it is switched off."""
+    inside = []
+    for setup, group in by_setup(whys).items():
+        workers.prepare(setup)
+        for finding in group:
+            why, row = whys[finding], finding.row
+            is_case = isinstance(row, results.Case)
+            plain = isinstance(row, results.Case) and row.needs == "plain"
+            wait = finding.patience(timeout) if is_case else timeout
+            on = kernels.traces(workers, finding.item, wait, plain)
+            if on is None:
+                continue
+            why.kernels = kernels.telling(*on)
+            if not any(on):
+                why.switched_off = "unused"
+                continue
+            off = kernels.traces(workers, replace(finding.item, switched_off=True), wait, plain)
+            if off and any(off):
+                why.switched_off = "still_used"
+            elif off:
+                inside.append(finding)
+    return inside
+
+
+def _switch_off(
+    rig: "Rig",
+    workers: Workers,
+    whys: dict[Finding, results.Explanation],
+    result: results.Result,
+    deadline: float,
+) -> None:
+    """A difference survives if a third of it does."""
+    off = {f: f.without_the_library(workers, rig.options.timeout) for f in whys}
+    for is_timed in (False, True):
+        group = [f for f in whys if f.is_timed == is_timed]
+        if not group or time.monotonic() > deadline:
+            continue
+        items = [replace(off[f], least_change=_third(f)) for f in group]
+        rows = rig.rows(workers, items, is_timed, result, deadline - time.monotonic())
+        for finding, row in zip(group, rows, strict=True):
+            why = whys[finding]
+            why.ratio = row.ratio if isinstance(row, results.Benchmark) else None
+            if row and results.direction(row) == finding.direction:
+                why.switched_off = "survives"
+            elif row and (results.direction(row) or row.verdict in ("same", "passing")):
+                why.switched_off = "gone"
+
+
+def _third(finding: Finding) -> float:
+    ratio = finding.row.ratio if isinstance(finding.row, results.Benchmark) else None
+    return math.exp(abs(math.log(ratio or 1.5)) / 3) - 1

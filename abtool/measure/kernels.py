@@ -1,0 +1,67 @@
+"""Which of the library's kernels each side runs, by the recipe's reading of a trace."""
+
+import random
+from typing import NamedTuple
+
+from abtool import results
+from abtool.measure import once
+from abtool.measure.items import Item
+from abtool.measure.workers import Worker, Workers
+
+SHOWN = 3
+PARSE_SECONDS = 120
+
+
+class Traced(NamedTuple):
+    kernel: str
+    seconds: float | None
+    """None if it was made and never finished."""
+    command: str
+
+
+Trace = dict[str, Traced]
+"""By problem."""
+
+
+def traces(workers: Workers, item: Item, timeout: float, plain: bool) -> list[Trace] | None:
+    """None if a side's trace could not be read."""
+    seed = random.getrandbits(32)
+    found = [_trace(workers[side], item, timeout, seed, plain) for side in (0, 1)]
+    return None if None in found else [trace or {} for trace in found]
+
+
+def _trace(worker: Worker, item: Item, timeout: float, seed: int, plain: bool) -> Trace | None:
+    log = worker.outputs_file.with_name("trace")
+    log.write_bytes(b"")
+    once.run(worker, item, timeout, None if plain else seed, log=str(log), plain=plain)
+    answer = worker.ask({"task": "kernels", "log": str(log), "timeout": PARSE_SECONDS})
+    log.unlink()
+    if "kernels" not in answer:
+        return None
+    return {
+        one["problem"]: Traced(one["kernel"], one.get("seconds"), one.get("command", ""))
+        for one in answer["kernels"]
+    }
+
+
+def telling(a: Trace, b: Trace) -> list[results.Kernel]:
+    """A kernel that never finished comes first, and then those whose time has moved most."""
+    absent = Traced("", 0, "")
+
+    def rank(problem: str) -> tuple[bool, float]:
+        old, new = a.get(problem, absent), b.get(problem, absent)
+        stuck = (old.seconds is None) != (new.seconds is None)
+        weight = 1 if old.kernel == new.kernel else 4
+        return stuck, weight * abs((new.seconds or 0) - (old.seconds or 0))
+
+    ranked = sorted({**a, **b}, key=rank, reverse=True)[:SHOWN]
+    return [
+        results.Kernel(
+            problem=problem,
+            a=a.get(problem, absent).kernel,
+            b=b.get(problem, absent).kernel,
+            command=b.get(problem, a.get(problem, absent)).command,
+        )
+        for problem in ranked
+        if problem == ranked[0] or rank(problem)[0] or rank(problem)[1] > rank(ranked[0])[1] / 10
+    ]

@@ -1,0 +1,95 @@
+"""What a case or a call has returned, as arrays that the controlling process can compare."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import itertools
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Optional
+
+MOST_ARRAYS, MOST_BYTES, DEEPEST = 1000, 1 << 28, 8
+
+Array = tuple[str, Sequence[int], bytes]
+"""The data type, the shape, and the elements in row-major order."""
+Convert = Callable[[object], Optional[Array]]
+
+
+def save(value: object, path: str, convert: Convert, tolerance: float | None = None) -> None:
+    """For each array a line of JSON, then its bytes. `convert` knows the host's own types."""
+    arrays = itertools.islice(_arrays(value, "output", convert, DEEPEST), MOST_ARRAYS)
+    with open(path, "wb") as file:
+        for place, (dtype, shape, data) in arrays:
+            file.write(json.dumps([place, dtype, list(shape), tolerance, len(data)]).encode())
+            file.write(b"\n")
+            file.write(data)
+            if file.tell() > MOST_BYTES:
+                break
+
+
+def _arrays(value: Any, place: str, convert: Convert, depth: int) -> Iterator[tuple[str, Array]]:
+    if value is None or not depth:
+        return
+    for attempt in (convert, _of_python, _of_numpy, _of_buffer):
+        found = None
+        with contextlib.suppress(Exception):  # what cannot be read is no fault of the case
+            found = attempt(value)
+        if found:
+            yield place, found
+            return
+    parts: Any = ()
+    if isinstance(value, Mapping):
+        parts = ((f"[{key!r}]", value[key]) for key in value if isinstance(key, (str, int)))
+    elif isinstance(value, (tuple, list)):
+        parts = ((f"[{index}]", part) for index, part in enumerate(value))
+    elif hasattr(type(value), "__dataclass_fields__"):
+        parts = ((f".{name}", getattr(value, name, None)) for name in value.__dataclass_fields__)
+    for step, part in itertools.islice(parts, MOST_ARRAYS):
+        yield from _arrays(part, place + step, convert, depth - 1)
+
+
+def _of_python(value: Any) -> Array | None:
+    """A number, a string, or a list of numbers. A tuple's parts may have nothing in common."""
+    if isinstance(value, str):
+        for name in ("ABTOOL_TREE", "TMPDIR"):  # these differ between any two sides
+            value = value.replace(os.environ.get(name) or name, name)
+        return "text", [], value.encode(errors="replace")
+    if isinstance(value, int) and value.bit_length() > 63:
+        return "text", [], hex(value).encode()
+    shape, flat = list[int](), [value]
+    while flat and len(shape) < DEEPEST and all(type(row) is list for row in flat):
+        (length,) = set(map(len, flat))
+        shape.append(length)
+        flat = list(itertools.chain.from_iterable(flat))
+    kinds = set(map(type, flat))
+    if kinds <= {int, bool}:
+        return "int", shape, array.array("q", flat).tobytes()
+    if kinds <= {int, bool, float}:
+        return "float", shape, array.array("d", flat).tobytes()
+    if kinds <= {int, bool, float, complex}:
+        pairs = [part for number in flat for part in (number.real, number.imag)]
+        return "float", [*shape, 2], array.array("d", pairs).tobytes()
+    return None
+
+
+def _of_numpy(value: Any) -> Array | None:
+    if hasattr(value, "asnumpy"):  # on a device
+        value = value.asnumpy()
+    if not hasattr(value, "__array__"):
+        return None
+    found = sys.modules["numpy"].asarray(value)
+    if found.dtype.kind not in "biufc":
+        return None
+    return found.dtype.name, found.shape, found.astype(found.dtype.name, copy=False).tobytes()
+
+
+def _of_buffer(value: Any) -> Array | None:
+    view = memoryview(value)
+    code = view.format.lstrip("<@=")
+    for kind, codes in (("int", "bhilq"), ("uint", "BHILQ?c"), ("float", "efd")):
+        if len(code) == 1 and code in codes:
+            return f"{kind}{8 * view.itemsize}", view.shape or (), view.tobytes()
+    return None
