@@ -11,7 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format",
         choices=("markdown", "tests"),
-        help="tests writes the fixed and regressed cases as a test file. Default: a table on a terminal, and Markdown in a pipe",
+        help="tests writes the fixed and regressed cases as a test file. Default: a table on a "
+        " terminal, and Markdown in a pipe",
     )
 
 

@@ -55,7 +55,7 @@ class Table:
         fix = "Use the runner's own file, or import it into the spreadsheet as text"
         if re.fullmatch(r"\d+(\.\d{3}){2,}|\d+(,\d{3}){2,}", cell):
             raise ValueError(
-                f"{where}: a spreadsheet has taken its decimal point for a thousands separator. {fix}"
+                f"{where}: a spreadsheet took its point for a thousands separator. {fix}"
             )
         if not all(_NUMBERS[mark].fullmatch(cell) for mark in self._marks):
             raise ValueError(f"{where}, which is not a number like the file's others. {fix}")
@@ -80,8 +80,8 @@ def _row(columns: list[str], cells: list[str], line: int) -> dict[str, str]:
     named = max(index for index, name in enumerate(columns) if name) + 1
     if any(cells[len(columns) :]):
         raise ValueError(
-            f"line {line} has {len(cells)} cells, and the header {len(columns)}. A decimal comma in "
-            "a comma-separated file does that"
+            f"line {line} has {len(cells)} cells, and the header {len(columns)}. A decimal comma "
+            "in a comma-separated file does that"
         )
     row = dict(zip(columns, cells + [""] * len(columns), strict=False))
     # The runner pads its rows, so a short one has been cut. Those that say why it failed are short.

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from abtool.jobs.rig import Rig
     from abtool.measure.collect import Items
 
+TIERS = (0.25, 0.05)
+
 
 def explain(
     rig: "Rig", workers: Workers, items: "Items", result: results.Result, budget: float
@@ -73,13 +75,15 @@ def _switch_off(
     result: results.Result,
     deadline: float,
 ) -> None:
-    """A difference survives if a third of it does."""
+    """A difference survives if half of it does."""
     off = {f: f.without_the_library(workers, rig.options.timeout) for f in whys}
-    for is_timed in (False, True):
-        group = [f for f in whys if f.is_timed == is_timed]
-        if not group or time.monotonic() > deadline:
+    # Few at a time are decided in fewer rounds, so the large ones do not wait for the small.
+    ranks = {f: 0 if not f.is_timed else 1 + sum(_half(f) < step for step in TIERS) for f in whys}
+    for rank in sorted(set(ranks.values())):
+        group, is_timed = [f for f in whys if ranks[f] == rank], rank > 0
+        if time.monotonic() > deadline:
             continue
-        items = [replace(off[f], least_change=_third(f)) for f in group]
+        items = [replace(off[f], least_change=_half(f)) for f in group]
         rows = rig.rows(workers, items, is_timed, result, deadline - time.monotonic())
         for finding, row in zip(group, rows, strict=True):
             why = whys[finding]
@@ -90,6 +94,6 @@ def _switch_off(
                 why.switched_off = "gone"
 
 
-def _third(finding: Finding) -> float:
+def _half(finding: Finding) -> float:
     ratio = finding.row.ratio if isinstance(finding.row, results.Benchmark) else None
-    return math.exp(abs(math.log(ratio or 1.5)) / 3) - 1
+    return math.exp(abs(math.log(ratio or 1.5)) / 2) - 1

@@ -174,7 +174,8 @@ class Rig:
         is_given, start = math.isfinite(budget), time.monotonic()
         if cases:
             self._run_cases(workers, cases, result, budget / 2 if benchmarks else budget)
-        budget = budget - (time.monotonic() - start) if is_given else self._selection.budget(items)
+        budget = budget if is_given else self._selection.budget(items)
+        budget = max(budget - (time.monotonic() - start), 0 if is_given else budget / 2)
         deadline = time.monotonic() + budget
         if benchmarks:
             share = 1 - EXPLAINING * bool(self.plan.recipe.explain.library)

@@ -27,7 +27,7 @@ class Selection:
             raise UsageError("--setup prepares a --stmt, and there is none")
         if options.suites and self.is_the_users_own:
             raise UsageError(
-                "--suite chooses among the recipe's benchmarks, which --case, --bench and --stmt leave out"
+                "--suite chooses from the recipe, which --case, --bench and --stmt leave out"
             )
         self.wanted = list(self._wanted())
         if not self.wanted:
@@ -104,25 +104,23 @@ class Selection:
 
     def _of_suites(self) -> dict[Path, str]:
         """A file that is in none of the recipe's suites is one by itself."""
-        recipe = self._recipe
-        usual = {path: path.stem for path in self._paths(recipe.benches)}
+        recipe, names = self._recipe, self._options.suites
+        suites = {name: self._paths(suite.benches) for name, suite in recipe.suites.items()}
+        usual = self._paths(recipe.benches)
+        for path in usual:
+            if not any(path in paths for paths in suites.values()):
+                suites.setdefault(path.stem, []).append(path)
         if recipe.commands and self._plan.recipe_file:
-            usual[self._plan.recipe_file] = COMMANDS
-        every = usual | {
-            path: name
-            for name, suite in recipe.suites.items()
-            for path in self._paths(suite.benches)
-        }
-        names = self._options.suites
+            usual.append(self._plan.recipe_file)
+            suites.setdefault(COMMANDS, []).append(self._plan.recipe_file)
         for name in names:
-            if name not in (*every.values(), ALL):
-                known = ", ".join(dict.fromkeys(every.values())) or "none"
+            if name not in (*suites, ALL):
+                known = ", ".join(suites) or "none"
                 raise UsageError(f"--suite {name}: the recipe has no such suite. It has: {known}")
-        return {
-            path: suite
-            for path, suite in every.items()
-            if (suite in names or ALL in names if names else path in usual)
-        }
+        if not names:
+            return {path: next(n for n in suites if path in suites[n]) for path in usual}
+        # A file in several goes with the last, so a recipe lists a subset before the whole.
+        return {path: n for n in suites if n in names or ALL in names for path in suites[n]}
 
     def _paths(self, names: Sequence[str]) -> list[Path]:
         return list(dict.fromkeys(Path(os.path.abspath(self._plan.path(name))) for name in names))

@@ -17,6 +17,7 @@ class Traced(NamedTuple):
     seconds: float | None
     """None if it was made and never finished."""
     command: str
+    is_auxiliary: bool
 
 
 Trace = dict[str, Traced]
@@ -39,14 +40,16 @@ def _trace(worker: Worker, item: Item, timeout: float, seed: int, plain: bool) -
     if "kernels" not in answer:
         return None
     return {
-        one["problem"]: Traced(one["kernel"], one.get("seconds"), one.get("command", ""))
+        one["problem"]: Traced(
+            one["kernel"], one.get("seconds"), one.get("command", ""), "auxiliary" in one
+        )
         for one in answer["kernels"]
     }
 
 
 def telling(a: Trace, b: Trace) -> list[results.Kernel]:
     """A kernel that never finished comes first, and then those whose time has moved most."""
-    absent = Traced("", 0, "")
+    absent = Traced("", 0, "", False)
 
     def rank(problem: str) -> tuple[bool, float]:
         old, new = a.get(problem, absent), b.get(problem, absent)
@@ -54,14 +57,16 @@ def telling(a: Trace, b: Trace) -> list[results.Kernel]:
         weight = 1 if old.kernel == new.kernel else 4
         return stuck, weight * abs((new.seconds or 0) - (old.seconds or 0))
 
-    ranked = sorted({**a, **b}, key=rank, reverse=True)[:SHOWN]
+    both = a | b
+    ranked = sorted(both, key=rank, reverse=True)
+    main = [problem for problem in ranked if not both[problem].is_auxiliary][:1]
+    others = [p for p in ranked if rank(p)[0] or rank(p)[1] > rank(ranked[0])[1] / 4]
     return [
         results.Kernel(
             problem=problem,
             a=a.get(problem, absent).kernel,
             b=b.get(problem, absent).kernel,
-            command=b.get(problem, a.get(problem, absent)).command,
+            command=both[problem].command,
         )
-        for problem in ranked
-        if problem == ranked[0] or rank(problem)[0] or rank(problem)[1] > rank(ranked[0])[1] / 10
+        for problem in list(dict.fromkeys(main + others))[:SHOWN]
     ]

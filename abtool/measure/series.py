@@ -38,6 +38,7 @@ class Series:
         self.timer_faults: list[str | None] = [None, None]
         self._main = Tally(self.row, item.metric or "time")
         self._others: dict[Metric, Tally] = {}
+        self._asked = [self._main]
         self._on_device: tuple[list[float], list[float]] = [], []
         self.open = True
         self.imports_itself = False
@@ -84,7 +85,8 @@ class Series:
 
         def body(overhead: float) -> None:
             if self._paces:
-                self._measure(runners, order, overhead)
+                if self._needs_calls:
+                    self._measure(runners, order, overhead)
                 self._note_the_rest(runners)
             elif self.item.command:  # each run starts cold, so there is nothing to find
                 self._paces = pace.aligned([pace.Pace(runner.first_call) for runner in runners])
@@ -114,7 +116,7 @@ class Series:
 
     @property
     def rounds(self) -> int:
-        return len(self.row.a.samples)
+        return max(len(t.figure.a.samples) for t in (self._main, *self._others.values()))
 
     def seems_to_differ(self, threshold: float) -> bool:
         """By so much that a few rounds are likely to show it, or by failing."""
@@ -144,7 +146,8 @@ class Series:
             watching = not self._judge_failures()
         else:
             watching = self.imports_itself and len(self._rounds) < PAIRS_AFTER_A_FAILURE
-        self.open = watching or bool(self._waiting(threshold) and not any(self._failing))
+        self._asked = self._waiting(threshold)
+        self.open = watching or bool(self._asked and not any(self._failing))
 
     def close(self) -> str | None:
         """Settles the row. Returns what the reader should know beside it."""
@@ -167,6 +170,13 @@ class Series:
         elif self.imports_itself:
             return f"{row.name} failed in some pairs, too rarely or too evenly to blame a side."
         return None
+
+    @property
+    def _needs_calls(self) -> bool:
+        """Not if only a first call is in question, or a peak that is read right after it."""
+        metrics = {tally.metric for tally in self._asked} or {self._main.metric}
+        is_early = metrics <= {"first call", *["peak memory"] * (len(set(self._paces)) > 1)}
+        return not is_early or self.imports_itself or bool(self.item.command)
 
     def _threshold(self, threshold: float) -> float:
         return max(threshold, self.item.least_change)

@@ -41,7 +41,7 @@ def cell(text: str) -> str:
 
 def plain(text: str) -> str:
     """Our own words, around a name or a unit that a saved result could have made anything."""
-    return text if re.fullmatch(r"[\w ,.'()/µ-]*", text) and "www." not in text else cell(text)
+    return text if re.fullmatch(r"([\w ,.'()/µ-]|: )*", text) and "www." not in text else cell(text)
 
 
 def block(text: str) -> str:

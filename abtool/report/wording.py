@@ -223,8 +223,8 @@ def times(figure: Figure) -> list[str]:
 
 def _amount(figure: Figure, side: BenchmarkSide) -> str:
     if side.value and figure.unit == BYTES:
-        large = side.value >= 1 << 30
-        return f"{_three_figures(side.value / (1 << (30 if large else 20)))} {'GiB' if large else 'MiB'}"
+        scale, unit = (1 << 30, "GiB") if side.value >= 1 << 30 else (1 << 20, "MiB")
+        return f"{_three_figures(side.value / scale)} {unit}"
     if side.value:
         return f"{_three_figures(side.value)} {figure.unit}"
     beside = []
@@ -270,9 +270,9 @@ def without_the_library(row: Row) -> str:
     library, ratio = row.why.library, row.why.ratio
     measured = f" (speed-up {_factor(1 / ratio)}x)" if ratio else ""
     return {
-        "survives": f"It survives with {library} switched off{measured}, so it is not {library}'s.",
+        "survives": f"It survives with {library} switched off{measured}.",
         "gone": f"It is gone with {library} switched off{measured}.",
-        "unused": f"Neither side ran a kernel of {library}, so it survives with {library} switched off.",
+        "unused": f"It survives with {library} switched off: neither side ran a kernel of it.",
         "still_used": f"{library} cannot be switched off for it.",
         "unknown": f"Whether it survives with {library} switched off is undecided{measured}.",
     }[row.why.switched_off] * bool(library)

@@ -56,6 +56,7 @@ def kernels(lines):
             match.groups()
         )
         tensors = _tensors(memories)
+        shape = ":".join(shape.split(":")[:2])  # older versions add a matmul's result
         types = ":".join(dict.fromkeys(kind for kind, _ in tensors.values()))
         problem = " ".join([primitive, direction, types, shape]).replace(" undef", "")
         if problem not in found:
@@ -67,11 +68,12 @@ def kernels(lines):
                 "seconds": 0,
                 "command": command,
             }
+            found[problem].update({"auxiliary": True} if primitive == "reorder" else {})
         found[problem]["seconds"] += float(ms) / 1000
         if event == "exec":
             ran.add(problem)
             found[problem]["kernel"] = kernel
-        elif primitive != "reorder" and "nested" not in event:
+        elif primitive != "reorder":
             last_made = problem
     # A kernel that another one wraps is made, and never runs under its own name.
     if last_made and last_made not in ran:
@@ -80,7 +82,7 @@ def kernels(lines):
 
 
 def _tensors(memories):
-    """By role, the data type and the layout. The layout is `any` where oneDNN was free to choose."""
+    """By role, the data type and the layout, which is `any` where oneDNN was free to choose."""
     found = {}
     for memory in memories.split():
         # `src_f32::blocked:abcd:f0` has become `src:f32::blocked:abcd::f0`.
@@ -121,8 +123,7 @@ def _benchdnn(engine, primitive, direction, tensors, attributes, extra):
     elif driver == "rnn":
         options["prop"] = options.pop("dir")
         options["cfg"] = first[0]
-        ways = {"unidirectional_": "", "bidirectional_": ""}
-        options["direction"] = re.sub("|".join(ways), "", facts.get("direction", "left2right"))
+        options["direction"] = re.sub(r"^\w+directional_", "", facts.get("direction", "left2right"))
     else:
         options.update(dt=source[0], tag=source[1])
     if "alg" in facts and "conv" not in driver:
@@ -146,6 +147,8 @@ def _attributes(attributes):
         if name in ("attr-scales", "attr-zero-points"):
             parts = [part.split(":") for part in value.split("+")]
             common = "common:0.5" if name == "attr-scales" else "common:1"
-            value = "+".join(f"{p[0]}:{common if p[1] == '0' else 'per_oc'}" for p in parts)
+            value = "+".join(
+                f"{p[0].rstrip('0')}:{common if p[1] == '0' else 'per_oc'}" for p in parts
+            )
         if name.startswith("attr-"):
             yield name, value.replace("eltwise_", "").replace("binary_", "")

@@ -6,11 +6,10 @@ have kernels of their own.
 
 import itertools
 import math
-import random
 
 import torch
 import torch.nn.functional as F
-from torch_inputs import LAYOUTS, bench, fewer, is_emulated, needs, needs_onednn, tensor
+from torch_inputs import LAYOUTS, bench, fewer, is_emulated, needs, needs_onednn, shuffled, tensor
 
 import abtool
 
@@ -47,13 +46,6 @@ def projection(features, dtype):
         return lambda x: torch.ops.quantized.linear(x, packed, math.sqrt(features) / 100, 128)
     weight, bias = tensor(features, features, dtype=dtype), tensor(features, dtype=dtype)
     return lambda x: F.linear(x, weight, bias)
-
-
-def shuffled(values):
-    """For ever, in an order that is the same in every process."""
-    listed = list(values)
-    random.Random(0).shuffle(listed)
-    return itertools.cycle(listed)
 
 
 @bench(dtype=EVERY)
@@ -131,22 +123,6 @@ def conv_transpose1d_overlap_add():
 
 
 @bench()
-def conv_transpose1d_changing_lengths():
-    """The same layer on long inputs, each of another length.
-
-    pytorch/pytorch#133304: on AVX2, torch 2.4.1 takes 1.8 times as long as 2.1.2.
-    """
-    pool, weight = tensor(2050 * 1026), tensor(1026, 1, 1024)
-    lengths = shuffled(range(1950, 2051))
-
-    def call():
-        x = pool[: 1026 * next(lengths)].view(1, 1026, -1)
-        return torch.conv_transpose1d(x, weight, stride=256)
-
-    return call
-
-
-@bench()
 def conv2d_input_grad():
     """The backward pass to the input of a 4x4 layer with stride 2 and many channels.
 
@@ -174,10 +150,12 @@ def linear_changing_shapes(dtype):
 
 @bench()
 def linear_onednn():
-    """On x86, float32 goes to the BLAS library unless the tensors are in oneDNN's own layout."""
+    """On x86, `linear` in float32 goes to the BLAS library. Compiled models come this way."""
     needs_onednn()
-    x, weight, bias = (tensor(*shape).to_mkldnn() for shape in [(64, 384), (384, 384), (384,)])
-    return abtool.timed(lambda: F.linear(x, weight, bias), flops=2 * 64 * 384**2)
+    x, bias = tensor(64, 384), tensor(384)
+    weight = torch.ops.mkldnn._reorder_linear_weight(tensor(384, 384), len(x))
+    run = torch.ops.mkldnn._linear_pointwise
+    return abtool.timed(lambda: run(x, weight, bias, "relu", [], ""), flops=2 * 64 * 384**2)
 
 
 @bench(dtype=EVERY)

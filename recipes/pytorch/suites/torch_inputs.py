@@ -1,6 +1,8 @@
 """What the suites share: inputs that are alike in every PyTorch, and telling what cannot run."""
 
 import functools
+import itertools
+import random
 import re
 import unittest
 
@@ -10,8 +12,8 @@ import abtool
 
 LAYOUTS = ["contiguous", "channels_last"]
 UNSUPPORTED = re.compile(
-    r"not implemented for|needs the cpu support|Could not run '|"
-    r"(does not|doesn't) support|(is|are) not supported|Didn't find engine|No function is registered"
+    r"not implemented for|needs the cpu support|Could not run '|No function is registered|"
+    r"(does not|doesn't) support|(is|are) not supported|Didn't find engine"
 )
 
 
@@ -85,3 +87,10 @@ def tensor(*shape, dtype="float32", layout="contiguous", low=-1.0, high=1.0):
         needs_int8()
         return torch.quantize_per_tensor(x, (high - low) / 127, 64, torch.quint8)
     return x.to(abtool.device(), getattr(torch, dtype))
+
+
+def shuffled(values):
+    """For ever, in an order that is the same in every process."""
+    listed = list(values)
+    random.Random(0).shuffle(listed)
+    return itertools.cycle(listed)
