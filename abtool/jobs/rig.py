@@ -101,7 +101,7 @@ class Rig:
         has_tests = any(w.file.style == "pytest" for w in self._wanted)
         spare = [prebuilt.spare_site(PYTEST, variant, plan.shop)] if has_tests else []
         if lent := self._selection.lent:
-            spare.append(prebuilt.lent_site(lent, variant, plan.shop, ", ".join(lent)))
+            spare.append(prebuilt.lent_site(lent, variant, plan.shop, "what the suites borrow"))
         sites = list(filter(None, spare))
         return staged(variant, plan.shop, paths, folders, sites, self.options.device)
 

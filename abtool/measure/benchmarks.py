@@ -24,6 +24,8 @@ OVERTIME = 4
 """A benchmark whose verdict is within reach gets this many times as much."""
 DEFAULT_SECONDS_EACH = 900.0
 """A benchmark that has cost this much gets no more rounds than a difference needs."""
+SHORTEST_LONG_PAIR = 1.0
+"""However tight the budget, a pair may take this long to look for a rare cost."""
 STARTS_A_ROUND, PASSES_A_ROUND = 5, 3
 """A round measures for no longer than this many of its starts and passes over the benchmarks."""
 
@@ -51,6 +53,9 @@ class BenchmarkRunner:
             if reason := series.item.why_not_here:
                 self._leave_out(series, reason)
         self._comparisons, start = len(self.result.benchmarks), time.monotonic()
+        share = (self.limits.deadline - start) / max(self._comparisons, 1)
+        for series in everything:
+            series.longest_pair = min(series.longest_pair, max(share / 3, SHORTEST_LONG_PAIR))
 
         def show() -> None:
             left = sum(series.open for series in everything) * max(DEFAULT_ROUNDS - self._rounds, 1)

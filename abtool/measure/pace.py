@@ -15,7 +15,7 @@ LEAST_TURNS = 12
 LEAST_CALLS = 64
 """So that a cost which comes once in fifty calls shows."""
 LONGEST_SECONDS = 4.0
-"""No pair goes on past this for the sake of LEAST_CALLS."""
+"""No pair goes on past this for the sake of LEAST_CALLS. A tight budget makes it less."""
 SUSPECT, SUSPECT_SECONDS = 1.25, 0.6
 """Sides this far apart get this long, in case the slower is only not warm yet."""
 ALIKE = 2.0
@@ -45,8 +45,8 @@ class Calibration(NamedTuple):
     stalls: bool
 
 
-def calibrate(runners: Sequence[Runner]) -> Calibration:
-    cold = _take_turns_until_steady(runners)
+def calibrate(runners: Sequence[Runner], longest: float) -> Calibration:
+    cold = _take_turns_until_steady(runners, longest)
     paces = []
     for runner in runners:
         per_call = statistics.median(s.per_call for s in runner.timed[cold:])
@@ -76,7 +76,7 @@ def _gap(paces: Sequence[Pace]) -> float:
     return max(paces).per_call / min(paces).per_call
 
 
-def _take_turns_until_steady(runners: Sequence[Runner]) -> int:
+def _take_turns_until_steady(runners: Sequence[Runner], longest: float) -> int:
     """Returns how many of the turns were warm-up."""
     look = 1
     while True:
@@ -87,7 +87,7 @@ def _take_turns_until_steady(runners: Sequence[Runner]) -> int:
         if turns >= look:
             look = turns + 1 + turns // 4
             cold = steadiness.cold_turns(runners[0].timed, runners[1].timed)
-            if _has_seen_enough(runners, cold):
+            if _has_seen_enough(runners, cold, longest):
                 return cold
 
 
@@ -95,9 +95,9 @@ def _recent(runner: Runner) -> float:
     return statistics.median_low([s.per_call for s in runner.timed[-3:]] or [runner.first_call])
 
 
-def _has_seen_enough(runners: Sequence[Runner], cold: int) -> bool:
+def _has_seen_enough(runners: Sequence[Runner], cold: int, longest: float) -> bool:
     turns = len(runners[0].timed)
-    if sum(total(r.timed[turns // 2 :]).seconds for r in runners) > LONGEST_SECONDS / 2:
+    if sum(total(r.timed[turns // 2 :]).seconds for r in runners) > longest / 2:
         lasts = ([r.first_call, *(s.per_call for s in r.timed)][-2:] for r in runners)
         return turns >= LEAST_TURNS or all(max(two) < ALIKE * min(two) for two in lasts)
     if turns < LEAST_TURNS or cold > turns // 4:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from abtool.measure.pace import ALIKE, LONGEST_SECONDS, Pace
+from abtool.measure.pace import ALIKE, Pace
 from abtool.measure.runner import EndedError, Runner
 from abtool.measure.workers import Message
 from abtool.stats.steadiness import total
@@ -35,7 +35,12 @@ def run(
 
 
 def measure(
-    runners: Sequence[Runner], paces: Sequence[Pace], seconds: float, calls: int, stalls: bool
+    runners: Sequence[Runner],
+    paces: Sequence[Pace],
+    seconds: float,
+    calls: int,
+    stalls: bool,
+    longest: float,
 ) -> None:
     """Leaves the slices in the runners: at least `calls` a side, if that takes only seconds.
 
@@ -44,21 +49,21 @@ def measure(
     """
     slowest = max(paces).per_call
     # A cost that comes on every nth call is seen in its true share only from a random start.
-    delay = random.randrange(calls) if stalls and 2 * slowest * calls < LONGEST_SECONDS else 0
+    delay = random.randrange(calls) if stalls and 2 * slowest * calls < longest else 0
     for runner, pace in zip(runners, paces, strict=True):
         runner.call([pace.warm_up + delay], place=True)
     lengths = [pace.settle + pace.calls for pace in paces]
     turn = sum(length * pace.per_call for length, pace in zip(lengths, paces, strict=True))
     # A side that is far slower needs no rare cost to be found so.
     watched = [n for n, p in zip(lengths, paces, strict=True) if p.per_call < ALIKE * min(paces)[0]]
-    seconds = min(max(seconds, turn * calls / min(watched)), LONGEST_SECONDS)
+    seconds = min(max(seconds, turn * calls / min(watched)), longest)
     for _ in range(max(math.ceil(seconds / turn), 2 if turn < FEW_SECONDS else 1)):
         # Lengths vary, so that no periodic cost always falls among the untimed calls.
         stretch = random.uniform(-1, 1)
         for runner, pace in zip(runners, paces, strict=True):
             extra = round(stretch * max(pace.calls / 4, pace.calls > 1))
             runner.take_turn(pace.settle, pace.calls + extra)
-        if sum(total(runner.turns[-1:]).seconds for runner in runners) > LONGEST_SECONDS:
+        if sum(total(runner.turns[-1:]).seconds for runner in runners) > longest:
             break
 
 

@@ -2,7 +2,6 @@
 
 import random
 import statistics
-import time
 from collections.abc import Sequence
 from typing import cast
 
@@ -23,7 +22,7 @@ FAILURES_THAT_COUNT = 5
 """On a side that also passes, while the other never fails. Equal sides do that to under 1%."""
 LONG_PAIRS = 2
 """With the calibration, these miss a random stall in one call of fifty 1 time in 50."""
-COSTLY_SECONDS = 3.0
+COSTLY_SECONDS = 2.0
 """A pair that has taken this long to set up is not spent on calibration alone."""
 LONGEST_SHARE = 1.0
 """A pair measures for as long as it took to set up, up to this many seconds."""
@@ -44,6 +43,7 @@ class Series:
         self.imports_itself = False
         """Set by a first failure, which may be due to being forked after the imports."""
         self.longest = 0.0
+        self.longest_pair = pace.LONGEST_SECONDS
         self.seconds = 0.0
         """What its pairs have cost."""
         self.pair_seconds = 0.0
@@ -91,15 +91,14 @@ class Series:
             elif self.item.command:  # each run starts cold, so there is nothing to find
                 self._paces = pace.aligned([pace.Pace(runner.first_call) for runner in runners])
             else:
-                costly = time.monotonic() - start > COSTLY_SECONDS
-                paces, stalls = pace.calibrate(runners[order])
+                paces, stalls = pace.calibrate(runners[order], self.longest_pair)
                 self._paces, self._stalling = paces[order], 2 * stalls
-                if costly:
+                if overhead + sum(r.first_call for r in runners) > COSTLY_SECONDS:
                     for runner in runners:
                         runner.forget_slices()
                     self._measure(runners, order, overhead)
 
-        start, first_call = time.monotonic(), not (self.item.command and self._paces)
+        first_call = not (self.item.command and self._paces)
         pair.run(runners[order], {**request, "outputs": captures}, first_call, body)
         if captures:
             a, b = (runner.worker.take_outputs(bool(runner.facts)) for runner in runners)
@@ -213,7 +212,7 @@ class Series:
         seconds = max(pair.PAIR_SECONDS, min(overhead, LONGEST_SHARE))
         if steadiness.processes_differ_most(self._pairs):
             seconds /= 3  # only more pairs help
-        pair.measure(runners[order], self._paces[order], seconds, calls, stalls)
+        pair.measure(runners[order], self._paces[order], seconds, calls, stalls, self.longest_pair)
         self._pairs.append(steadiness.scatter(runners[0].timed, runners[1].timed))
         self._long_pairs -= 1
         if long:

@@ -18,17 +18,16 @@ def before_imports():
     lent = tuple(filter(None, os.environ.get("ABTOOL_SPARE_SITES", "").split(os.pathsep)))
     found = lent and importlib.util.find_spec("torchvision")
     if found and found.origin.startswith(lent):
-        for name in ("extension", "_meta_registrations", "io"):
+        for name in ("extension", "_meta_registrations", "io", "datasets"):
             stand_in = types.ModuleType(f"torchvision.{name}")
-            stand_in._HAS_OPS, stand_in._has_ops, stand_in._assert_has_ops = False, bool, bool
-            stand_in.__getattr__ = _absent
+            stand_in._HAS_OPS, stand_in.__getattr__ = False, _absent
             sys.modules[stand_in.__name__] = stand_in
 
 
 def _absent(name):
     if name.startswith("__"):
         raise AttributeError(name)
-    return None
+    return int  # called, it says no
 
 
 def describe():

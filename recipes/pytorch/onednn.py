@@ -103,6 +103,8 @@ def _benchdnn(engine, primitive, direction, tensors, attributes, extra):
     source, weights, output = (tensors.get(role, first) for role in ("src", "wei", "dst"))
     facts = dict(word.split(":", 1) for word in extra.split() if ":" in word)
     options = {"mode": "P", "engine": engine}
+    if any(re.search(r"\d", layout) for _, layout in tensors.values()):
+        options["allow-enum-tags-only"] = 0  # not every blocked layout has a name
     if direction in DIRECTIONS:
         options["dir"] = DIRECTIONS[direction]
     if driver in ("conv", "deconv", "ip", "matmul"):
@@ -127,11 +129,9 @@ def _benchdnn(engine, primitive, direction, tensors, attributes, extra):
     else:
         options.update(dt=source[0], tag=source[1])
     if "alg" in facts and "conv" not in driver:
-        algorithm = re.sub(r"^(eltwise|pooling|binary|softmax)_", "", facts["alg"])
-        options["alg"] = (
-            {"accurate": "SOFTMAX", "log": "LOGSOFTMAX"}[algorithm]
-            if driver == "softmax" and algorithm in ("accurate", "log")
-            else algorithm
+        algorithm = re.sub(r"^(eltwise|binary)_", "", facts["alg"])
+        options["alg"] = {"softmax_accurate": "SOFTMAX", "softmax_log": "LOGSOFTMAX"}.get(
+            algorithm, algorithm
         )
     options.update(
         {key: facts[key] for key in ("alpha", "beta", "axis", "flags") if facts.get(key)}
