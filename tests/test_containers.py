@@ -3,14 +3,16 @@
 import json
 import os
 import platform
+import stat
 import subprocess
 
 import pytest
 from fixtures import mini_pytorch, toy
 from fixtures.projects import Repo, shown
-from fixtures.running import ABTOOL, abtool, compare, wait_for, write
+from fixtures.running import ABTOOL, abtool, compare, unavailable, wait_for, write
 
 from abtool.progress import Progress
+from abtool.runtime import container
 from abtool.runtime.choose import container_runtime
 
 pytestmark = pytest.mark.engine
@@ -182,3 +184,28 @@ def test_a_case_sees_its_project_and_a_file_that_is_not_mounted_is_no_pass(tmp_p
     with open(repo.path / "abtool.toml", "a") as recipe:
         recipe.write("\n[run]\nmounts = ['../data']")
     assert compare("v1", "v1", cwd=repo.path, runtime="docker").verdicts == {"show": "passing"}
+
+
+def test_a_container_gets_the_gpus_nodes_only_for_a_device(tmp_path, monkeypatch):
+    """A node of /dev/zero stands in for a GPU's."""
+    (nodes := tmp_path / "dri").mkdir()
+    try:
+        os.mknod(nodes / "renderD128", stat.S_IFCHR | 0o660, os.makedev(1, 5))
+    except PermissionError:
+        unavailable("making a device node needs root")
+    monkeypatch.setattr(container, "GPU_NODES", nodes)
+    runtime = container_runtime(True, None, None, None, Progress())
+    (work := tmp_path / "work").mkdir()
+    read = ["sh", "-c", f"head -c 3 {nodes}/renderD128 2>/dev/null | wc -c"]
+    for device, count in [("xpu", 3), ("cpu", 0)]:
+        with runtime.open([work], device=device) as box:
+            assert int(box.run(read, runtime.environment, work, work / "log")) == count
+
+
+def test_an_engine_that_cannot_give_a_cuda_gpu_says_so(tmp_path):
+    if os.path.exists("/dev/nvidiactl"):
+        pytest.skip("this machine has one")
+    repo = project(tmp_path, "true", "")
+    compare("v1", "v1", "--device=cuda", cwd=repo.path, runtime="docker").refused(
+        3, "cuda device", "gpu"
+    )

@@ -112,6 +112,12 @@ def counts(result: Result) -> str:
         )
         if verdicts
     ]
+    open_ended = [
+        r for r in result.benchmarks if r.verdict == "undecided" and (r.ratio or 0) >= 1.5
+    ]
+    if open_ended:
+        hint = f"undecided (up to {change(max(open_ended, key=_size))})"
+        parts[-1] = parts[-1].replace("undecided", hint)
     if differing := sum(map(outputs_differ, result.rows)):
         parts.append(f"In {differing}, outputs differ.")
     others: dict[str, list[Figure]] = {}
