@@ -32,6 +32,12 @@ def run(args: argparse.Namespace) -> int:
     from abtool.report import tests
 
     sys.stdout.write(tests.render(result))
+    for case in result.cases:
+        if case.source and any("__file__" in text for text in case.source.files.values()):
+            print(
+                f"{case.name!r} uses __file__. Data files beside it are not included.",
+                file=sys.stderr,
+            )
     if not any(map(results.direction, result.cases)):
         print("No case was fixed or has regressed, so the file holds no test.", file=sys.stderr)
     return 0

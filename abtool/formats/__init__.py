@@ -45,7 +45,7 @@ def read(path: Path, expected: str | None = None) -> tuple[str, list[Reading]]:
         name, rows = _parse(text)
         if expected not in (None, name):
             raise ValueError(f"its format is {name}, not {expected}")
-        if not rows:
+        if not rows and name != "pytest-benchmark":  # where that means that all have failed
             raise ValueError(f"it looks like {name}, and holds no results")
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
@@ -63,9 +63,9 @@ def _parse(text: str) -> tuple[str, list[Reading]]:
         for name, (mark, reader) in _OF_TEXT.items():
             if mark.search(text):
                 return name, list(reader(text))
-    documents = list(_documents(text))
+    documents = list(filter(_kind, _documents(text)))
     names = set(map(_kind, documents))
-    if len(names) != 1 or None in names:
+    if len(names) != 1:
         cause = "it is empty" if not text.strip() else "its format is not known"
         raise ValueError(f"{cause}. abtool reads: {', '.join(NAMES)}")
     name = str(names.pop())

@@ -13,26 +13,27 @@ MARK = re.compile(
 TIMES = ("%0time%", "%time%", "%-time%")
 """The average, if it is there."""
 _STATUS = re.compile(r"\d+:([A-Z_]+)\b(.*?)__REPRO: (.*)")
-_SKIPS = ("SKIPPED", "UNIMPLEMENTED")
 
 
 def read(text: str) -> Iterator[Reading]:
-    template: list[str] = []
+    template, process = list[str](), object()
     unclaimed: list[Reading] = []
     """Of a problem that has failed. A line of figures may still follow."""
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if line.startswith(("Output template:", "Template entries:")):
-            template = line.partition(":")[2].strip().split(",")
+            template, process = line.partition(":")[2].strip().split(","), object()
+            if template[0] != "perf":
+                raise ValueError(f"line {number}: its template must begin with `perf,`")
         elif line.startswith("tests:") or (status := _STATUS.match(line)):
             yield from unclaimed
             unclaimed = (
                 [] if line.startswith("tests:") or not status else _of_status(*status.groups())
             )
-        elif line.startswith("perf,") and not line.startswith("perf,engine,"):
+        elif line.startswith("perf,") and not re.search(r"(^|,)((min|avg)_)?time(,|$)", line):
             row = _of_figures(template, line, number)
-            if unclaimed and unclaimed[0].name == row.name:
+            if unclaimed and unclaimed[0].name.split()[-1:] == row.name.split()[-1:]:
                 row, unclaimed = replace(row, figures={}, failure=unclaimed[0].failure), []
-            yield row
+            yield replace(row, process=process)
     yield from unclaimed
 
 
@@ -42,7 +43,7 @@ def _of_status(status: str, reason: str, problem: str) -> list[Reading]:
     name = re.search(r'n"([^"]+)"', problem)
     detail = f"{status} {reason.strip()}".strip()
     row = failed(
-        name[1] if name else _bare(problem), detail, "skipped" if status in _SKIPS else "wrong"
+        name[1] if name else _bare(problem), detail, "skipped" if status == "SKIPPED" else "wrong"
     )
     return [replace(row, tags={"problem": _bare(problem)})]
 
@@ -75,8 +76,14 @@ def _of_figures(template: list[str], line: str, number: int) -> Reading:
     except ValueError:
         raise ValueError(f"line {number}: the time {row[column]!r} is not a number") from None
     command = f"benchdnn --mode=P {problem}" if "%prb%" in row else ""
+    knobs = {
+        key.strip("%"): cell
+        for key, cell in row.items()
+        if "%prb%" not in row
+        and re.fullmatch(r"%(dir|cfg|\w*dt|\w*tag|attr|alg|flags|axis|prop|mb)%", key)
+    }
     return replace(
-        reading, tags={"problem": problem}, kernel=row.get("%impl%", ""), command=command
+        reading, tags={"problem": problem} | knobs, kernel=row.get("%impl%", ""), command=command
     )
 
 

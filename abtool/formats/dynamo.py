@@ -9,7 +9,8 @@ from abtool.formats.table import Table
 from abtool.results import BYTES, SECONDS
 
 MARK = re.compile(
-    r"^(?=.*\bname\b)(?=.*\b(abs.latency|speedup|accuracy)\b).*$", re.MULTILINE | re.IGNORECASE
+    r"^(?=.*[,;\t|])(?=.*\bname\b)(?=.*\b(abs.latency|speedup|accuracy)\b).*$",
+    re.MULTILINE | re.IGNORECASE,
 )
 FIGURES = ("abs_latency", "speedup", "compilation_latency", "dynamo_peak_mem")
 
@@ -24,12 +25,18 @@ def read(text: str) -> Iterator[Reading]:
         reading = check(name, row["accuracy"]) if "accuracy" in row else _timed(table, line, row)
         batch = re.sub(r"[.,]0{1,2}$|[., ]", "", row.get("batch_size", ""))
         size = {"batch_size": batch} if batch.strip("0") and not reading.is_a_check else {}
-        yield replace(reading, size=size, tags={k: row[k] for k in ("dev", "tag") if row.get(k)})
+        yield replace(
+            reading,
+            size=size,
+            tags={k: row[k] for k in ("dev", "tag") if row.get(k, "").strip("0")},
+        )
 
 
 def _timed(table: Table, line: int, row: dict[str, str]) -> Reading:
     name = row["name"]
-    if re.fullmatch(r"[a-z_ ]+", row.get("speedup", ""), re.IGNORECASE):  # as in `infra_error`
+    if re.fullmatch(
+        r"(?!nan$|inf$)[a-z_ ]+", row.get("speedup", ""), re.IGNORECASE
+    ):  # as in `infra_error`
         return failed(name, row["speedup"])
     latency, speedup, compilation, memory = (table.number(line, row, c) for c in FIGURES)
     if "abs_latency" in row:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from abtool.formats.reading import Reading, measured
 
-MARK = re.compile(r"Kernel\s+Name\s*:")
+MARK = re.compile(r"Kernel\s+Name\s*:", re.IGNORECASE)
 _LINE = re.compile(
     r"Kernel\s+Name\s*:\s*(.+?)\s*,\s*M\s*:\s*(\d+)\s*,\s*N\s*:\s*(\d+)\s*,\s*K\s*:\s*(\d+)"
     r"\s*,?\s*GFLOP/s\s*:\s*([-+]?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf))\s*",
@@ -15,7 +16,7 @@ _LINE = re.compile(
 
 def read(text: str) -> Iterator[Reading]:
     """Lines that repeat in a file may be of one process."""
-    rates: dict[str, list[float]] = {}
+    process = object()
     for number, line in enumerate(text.split("\n"), 1):
         if mark := MARK.search(line):
             if not (found := _LINE.fullmatch(line, mark.start())):
@@ -23,5 +24,5 @@ def read(text: str) -> Iterator[Reading]:
                     f"line {number} is not `Kernel Name : NAME, M : 1, N : 1, K : 1 GFLOP/s : 1.5`"
                 )
             name, m, n, k, rate = found.groups()
-            rates.setdefault(f"{name}[M={m},N={n},K={k}]", []).append(float(rate))
-    return (measured(name, "GFLOP/s", [samples]) for name, samples in rates.items())
+            row = measured(f"{name}[M={m},N={n},K={k}]", "GFLOP/s", [[float(rate)]])
+            yield replace(row, process=process)

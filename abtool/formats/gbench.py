@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from abtool.formats.reading import Reading, failed, measured
+from abtool.formats.reading import Reading, failed, measured, numbered
 from abtool.results import SECONDS
 
 SCALES = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
@@ -15,6 +15,7 @@ SCALES = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
 class _Row(msgspec.Struct):
     name: str
     run_name: str = ""
+    family_index: int = 0
     run_type: str = "iteration"
     aggregate_name: str = ""
     real_time: float | None = None
@@ -26,11 +27,15 @@ class _Row(msgspec.Struct):
 
 
 def read(document: Any) -> Iterator[Reading]:
-    groups: dict[str, list[_Row]] = {}
+    return numbered(_rows(document))
+
+
+def _rows(document: Any) -> Iterator[Reading]:
+    groups: dict[tuple[str, int], list[_Row]] = {}
     for row in msgspec.convert(document["benchmarks"], list[_Row]):
         if row.aggregate_name not in ("BigO", "RMS"):
-            groups.setdefault(row.run_name or row.name, []).append(row)
-    for name, rows in groups.items():
+            groups.setdefault((row.run_name or row.name, row.family_index), []).append(row)
+    for (name, _), rows in groups.items():
         # With --benchmark_report_aggregates_only there are no samples.
         samples = [row for row in rows if row.run_type != "aggregate"] or [
             row for row in rows if row.aggregate_name == "median"

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from abtool.formats.reading import Reading, failed, measured
+from abtool.formats.reading import Reading, failed, measured, numbered
 from abtool.results import SECONDS
 
 
@@ -15,14 +15,15 @@ class _Row(msgspec.Struct):
     median: float | None = None
     times: list[float] | None = None
     exit_codes: list[int | None] = []
-    parameters: dict[str, str] = {}
 
 
 def read(document: Any) -> Iterator[Reading]:
+    return numbered(_rows(document))
+
+
+def _rows(document: Any) -> Iterator[Reading]:
     for row in msgspec.convert(document["results"], list[_Row]):
-        # A parameter may show only in the command that prepares the run.
-        hidden = [f"{k}={v}" for k, v in row.parameters.items() if v not in row.command]
-        name = row.command + f" [{','.join(hidden)}]" * bool(hidden)
+        name = row.command
         if bad := [code for code in row.exit_codes if code != 0]:
             how = "a signal" if bad[0] is None else f"exit status {bad[0]}"
             detail = f"{len(bad)} of {len(row.exit_codes)} runs failed, the first with {how}"

@@ -1,9 +1,8 @@
 """What every format is read into."""
 
-import math
 import statistics
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -34,6 +33,8 @@ class Reading:
     kernel: str = ""
     command: str = ""
     """That runs it again."""
+    process: object = field(default=None, compare=False)
+    """Shared by the rows of one process, if it may have given several of one name."""
     lost_runs: int = 0
     """Runs that failed, beside those that gave the figures."""
 
@@ -41,7 +42,7 @@ class Reading:
 def measured(name: str, unit: str, processes: Iterable[Iterable[float]]) -> Reading:
     """A row of one figure. It has failed if that is absent, zero or not a number."""
     kept = [samples for samples in map(list, processes) if samples]
-    bad = [sample for samples in kept for sample in samples if not 0 < sample < math.inf]
+    bad = [sample for samples in kept for sample in samples if not 1e-30 < sample < 1e30]
     if bad or not kept:
         return failed(name, f"its value is {bad[0]:g}" if bad else "it has no value")
     return Reading(name, {"time": Amount(unit, kept)})
@@ -74,30 +75,55 @@ def by_name(*sides: Sequence[Reading]) -> list[dict[str, Reading]]:
                 for key, value in labels.items():
                     seen[row.name, key, scope].add(value)
     varying = {(name, key) for (name, key, _), values in seen.items() if len(values) > 1}
-    found = []
-    for rows in sides:
-        groups = defaultdict(list)
+    timed = {row.name for rows in sides for row in rows if not row.is_a_check}
+    groups: list[dict[str, list[Reading]]] = [defaultdict(list) for _ in sides]
+    for rows, named in zip(sides, groups, strict=True):
         for row in rows:
             shown = [
                 f"{k}={v}" for k, v in (row.tags | row.size).items() if (row.name, k) in varying
             ]
-            groups[row.name + f"[{','.join(shown)}]" * bool(shown), row.is_a_check].append(row)
-        # A model may have both a time and an accuracy.
-        names = {
-            key: key[0] + " (accuracy)" * (key[1] and (key[0], False) in groups) for key in groups
-        }
-        found.append({names[key]: _merged(names[key], group) for key, group in groups.items()})
+            # A model may have both a time and an accuracy.
+            suffix = " (accuracy)" * (row.is_a_check and row.name in timed)
+            named[row.name + f"[{','.join(shown)}]" * bool(shown) + suffix].append(row)
+    found = [{name: _merged(name, runs) for name, runs in named.items()} for named in groups]
+    if len(found) == 2:
+        _assign_failures(*found)
+        _assign_failures(*reversed(found))
     return found
 
 
+def _assign_failures(side: dict[str, Reading], other: dict[str, Reading]) -> None:
+    """A row that has failed may have lost its labels. It is then each that this side lacks."""
+    lacking = defaultdict(list)
+    for name in other.keys() - side.keys():
+        lacking[other[name].name, other[name].is_a_check].append(name)
+    for name, row in list(side.items()):
+        if row.failure and name == row.name and name not in other and lacking[name, row.is_a_check]:
+            side.update(dict.fromkeys(lacking[name, row.is_a_check], side.pop(name)))
+
+
 def _merged(name: str, runs: Sequence[Reading]) -> Reading:
+    """A wrong result counts at once. A run that did not finish may have been repeated for that."""
     good = [run for run in runs if not run.failure]
-    if not good or (runs[0].is_a_check and runs[-1] not in good):
-        return replace(runs[-1], name=name)
+    bad = [run for run in runs if run.failure and run.failure.failed]
+    wrong = [r for r in bad if r.is_a_check or (r.failure and r.failure.outcome == "wrong")]
+    if wrong or len(bad) > len(good) or not good:
+        return (wrong or bad or runs)[-1]
     figures = {}
-    for metric, amount in good[0].figures.items():
-        amounts = [run.figures[metric] for run in good if metric in run.figures]
-        if any(other.unit != amount.unit for other in amounts):
-            raise ValueError(f"{name} comes in more than one unit")
-        figures[metric] = Amount(amount.unit, [one for other in amounts for one in other.processes])
-    return replace(good[0], name=name, figures=figures, lost_runs=len(runs) - len(good))
+    for metric, first in good[0].figures.items():
+        processes: dict[object, list[float]] = defaultdict(list)
+        for run in (run for run in good if metric in run.figures):
+            if run.figures[metric].unit != first.unit:
+                raise ValueError(f"{name} comes in more than one unit")
+            for samples in run.figures[metric].processes:
+                processes[run.process or object()] += samples
+        figures[metric] = Amount(first.unit, list(processes.values()))
+    return replace(good[0], figures=figures, lost_runs=len(bad))
+
+
+def numbered(rows: Iterable[Reading]) -> Iterator[Reading]:
+    """For a format in which a name that comes twice in a file is two benchmarks."""
+    seen: Counter[str] = Counter()
+    for row in rows:
+        seen[row.name] += 1
+        yield replace(row, tags={**row.tags, "number": str(seen[row.name])})

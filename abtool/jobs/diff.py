@@ -1,6 +1,7 @@
 """Compare the result files of other tools."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -40,7 +41,7 @@ def diff(
     shared = [name for name in old if name in new]
     for name in {**old, **new}:
         if name in old and name in new:
-            _add(result, old[name], new[name], len(shared))
+            _add(result, replace(old[name], name=name), replace(new[name], name=name), len(shared))
         else:
             here, there = "AB" if name in old else "BA"
             ended = (old.get(name) or new[name]).failure
@@ -75,6 +76,9 @@ def _add(result: results.Result, a: Reading, b: Reading, comparisons: int) -> No
             result.notes.append(
                 f"{row.name}: {row.lost_runs} of its runs on {side} failed, and are left out."
             )
+    for key in a.tags.keys() & b.tags.keys() - {"tag", "number"}:
+        if a.tags[key] != b.tags[key] and not (a.failure or b.failure):
+            result.notes.append(f"{a.name}: {key} is {a.tags[key]} on A, and {b.tags[key]} on B.")
     skips = [row.failure for row in (a, b) if row.failure and not row.failure.failed]
     units = [row.figures["time"].unit for row in (a, b) if row.figures]
     if a.is_a_check and b.is_a_check:

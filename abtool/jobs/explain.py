@@ -24,36 +24,39 @@ def explain(
 ) -> None:
     """A row that has several findings is explained by the first."""
     library, deadline = rig.plan.recipe.explain.library, time.monotonic() + budget
-    rows = {row.name: row for row in reversed(result.rows) if results.is_finding(row)}
-    if not library or not rows:
+    if not library or not any(map(results.is_finding, result.rows)):
         return
     whys: dict[Finding, results.Explanation] = {}
     try:
-        for finding in find(result, items, workers, rig.options.timeout, first_only=True):
+        found = find(result, items, workers, rig.options.timeout, first_only=True)
+        for finding in sorted(found, key=_half, reverse=True):
             if not finding.item.reporter:
                 whys[finding] = finding.origin.why = results.Explanation(
                     of=finding.name, library=library
                 )
         with turns.shared(rig.progress), rig.progress.task(f"Tracing {library}"):
-            inside = _trace(whys, workers, rig.options.timeout)
+            inside = _trace(whys, workers, rig.options.timeout, deadline)
         _switch_off(rig, workers, {f: whys[f] for f in inside}, result, deadline)
     except (GraftError, WorkerLostError) as error:
         result.notes.append(f"Could not explain the findings: {error}")
 
 
 def _trace(
-    whys: dict[Finding, results.Explanation], workers: Workers, timeout: float
+    whys: dict[Finding, results.Explanation], workers: Workers, timeout: float, deadline: float
 ) -> list[Finding]:
     """Returns those that run in the library, and stop doing so when it is switched off."""
     inside = []
     for setup, group in by_setup(whys).items():
-        workers.prepare(setup)
         for finding in group:
+            if time.monotonic() > deadline and finding is not next(iter(whys)):
+                continue
+            workers.prepare(setup)
             why, row = whys[finding], finding.row
             is_case = isinstance(row, results.Case)
             plain = isinstance(row, results.Case) and row.needs == "plain"
             wait = finding.patience(timeout) if is_case else timeout
-            on = kernels.traces(workers, finding.item, wait, plain)
+            fails = [finding.direction == "fixed", finding.direction == "regressed"]
+            on = kernels.traces(workers, finding.item, wait, plain, fails)
             if on is None:
                 continue
             why.kernels = kernels.telling(*on)

@@ -1,27 +1,30 @@
 """Whether the sides return the same, as far as A returns the same as itself."""
 
 import random
+import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from abtool import results
 from abtool.errors import GraftError
 from abtool.measure import once
 from abtool.measure.items import Item
-from abtool.measure.workers import WorkerLostError, Workers, by_setup
+from abtool.measure.limits import Limits
+from abtool.measure.workers import Worker, WorkerLostError, Workers, by_setup
 from abtool.stats.closeness import Outputs, differences
 from abtool.stats.failures import CLEAN_ROUNDS
 
 MOST_ROUNDS = 12
 """In which B gets the chance to differ again."""
+REPEATS, REPEAT_SECONDS = 6, 0.5
+"""Of A in a round. An output that is one of two by chance agrees with itself easily."""
 
 
 @dataclass(eq=False)
 class Agreement:
     item: Item
     found: results.Outputs | None = None
-    """None while nothing has been returned."""
+    """None while nothing has been returned, or a mismatch is in doubt."""
     _reference: Outputs = field(default_factory=dict)
     _suspects: dict[str, str] = field(default_factory=dict)
     _seed: int = 0
@@ -34,51 +37,51 @@ class Agreement:
     def see(self, a: Outputs, b: Outputs, seed: int) -> None:
         """What both sides have returned for one seed. The first mismatch is kept."""
         if (a or b) and not self._differed:
-            self.found = results.Outputs(verdict="same")
             self._suspects = differences(a, b)
+            self.found = None if self._suspects else results.Outputs(verdict="same")
             self._reference = {place: a[place] for place in self._suspects if place in a}
             self._seed, self._differed = seed, int(self.is_in_doubt)
-            if self._suspects:
-                self._give_up("It could not be run again.", for_good=False)
 
-    def look_again(self, workers: Workers, timeout: float, last: bool) -> None:
+    def look_again(self, workers: Workers, limits: Limits, number: int) -> None:
         """In fresh interpreters, whose unwritten memory reads otherwise than before."""
-        how = {"timeout": timeout, "seed": self._seed, "dirty": random.randrange(1, 255)}
-        for side in (0, 1):
-            again = once.run(workers[side], self.item, **how)  # type: ignore[arg-type]
-            if again.ended.outcome != "pass":
-                return self._give_up(f"Run again, {'AB'[side]} ended in {again.ended.outcome}.")
-            changed = differences(self._reference, again.outputs).keys() & self._suspects.keys()
-            if side:
-                self._differed += bool(changed)
-                continue
+        patience = time.monotonic() + REPEAT_SECONDS
+        for _ in range(REPEATS):
+            changed = self._changed(workers[0], limits.timeout)
             self._suspects = {p: how for p, how in self._suspects.items() if p not in changed}
-            if not self._suspects:
-                return self._give_up("A does not agree with a second A.")
-        if self._differed >= CLEAN_ROUNDS:
+            if not self._suspects or time.monotonic() > patience:
+                break
+        if self._suspects:
+            self._differed += bool(self._changed(workers[1], limits.timeout))
+        # Once B has agreed with A, both may be drawing lots, so A must hold to the end.
+        is_last = number == MOST_ROUNDS or (limits.out_of_time and self._differed < number)
+        if not self._suspects:
+            self.found = results.Outputs(verdict="unsteady", detail="A does not agree with itself.")
+        elif self._differed >= CLEAN_ROUNDS and (is_last or self._differed == number):
             place, detail = next(iter(self._suspects.items()))
+            places, self._suspects = list(self._suspects), {}
             self.found = results.Outputs(
-                verdict="differ",
-                detail=f"{place}: {detail}",
-                seed=self._seed,
-                places=list(self._suspects),
+                verdict="differ", detail=f"{place}: {detail}", seed=self._seed, places=places
             )
-            self._suspects = {}
-        elif last:
-            self._give_up(f"B differed from A in {self._differed} of {MOST_ROUNDS} runs.")
-        return None
+        elif is_last:
+            detail, self._suspects = f"B differed from A in {self._differed} of {number} runs.", {}
+            self.found = results.Outputs(verdict="unsteady", detail=detail)
 
-    def _give_up(self, reason: str, for_good: bool = True) -> None:
-        self.found = results.Outputs(verdict="unsteady", detail=reason)
-        if for_good:
-            self._suspects = {}
+    def _changed(self, worker: Worker, timeout: float) -> set[str]:
+        """A run that fails has returned none of them."""
+        again = once.run(worker, self.item, timeout, self._seed, dirty=random.randrange(1, 255))
+        changed = differences(self._reference, again.outputs)
+        return {p for p in self._suspects if p in changed or again.ended.outcome != "pass"}
 
 
-def settle(agreements: Sequence[Agreement], workers: Workers, timeout: float) -> None:
-    """Confirms each mismatch, or finds that a side does not even agree with itself."""
-    for number in range(2, MOST_ROUNDS + 1):
-        for setup, group in by_setup(a for a in agreements if a.is_in_doubt).items():
-            with suppress(GraftError, WorkerLostError):
+def settle(agreements: Sequence[Agreement], workers: Workers, limits: Limits) -> list[str]:
+    """Confirms each mismatch, or finds that a side does not agree with itself. Returns errors."""
+    try:
+        for number in range(2, MOST_ROUNDS + 1):
+            for setup, group in by_setup(a for a in agreements if a.is_in_doubt).items():
                 workers.renew(setup)
                 for agreement in group:
-                    agreement.look_again(workers, timeout, last=number == MOST_ROUNDS)
+                    agreement.look_again(workers, limits, number)
+    except (GraftError, WorkerLostError) as error:
+        names = ", ".join(agreement.item.name for agreement in agreements if agreement.is_in_doubt)
+        return [f"The outputs of {names} seem to differ, and could not be compared again: {error}"]
+    return []

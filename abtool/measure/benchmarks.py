@@ -52,6 +52,8 @@ class BenchmarkRunner:
         for series in everything:
             if reason := series.item.why_not_here:
                 self._leave_out(series, reason)
+        if not all(item.command for item in items):
+            self.workers.empty_tmp()
         self._comparisons, start = len(self.result.benchmarks), time.monotonic()
         share = (self.limits.deadline - start) / max(self._comparisons, 1)
         for series in everything:
@@ -70,7 +72,8 @@ class BenchmarkRunner:
                     for series in group:
                         series.open = False
             self._rounds += 1
-        agreement.settle([s.agreement for s in everything], self.workers, self.limits.timeout)
+        agreements = [series.agreement for series in everything]
+        self.result.errors += agreement.settle(agreements, self.workers, self.limits)
         self.result.timer_faults = _timer_faults(everything)
         self.result.notes += filter(None, (series.close() for series in everything))
         self.result.suites = suites(self.result.benchmarks)
@@ -197,6 +200,8 @@ class Sampler(BenchmarkRunner):
         self.result.benchmarks = [series.row for series in pairs]
         for series in pairs:
             series.open = True
+            if series.item.metric == "first call":
+                self.workers.empty_tmp()
         for setup, group in _groups(list(pairs)):
             self._round(setup, group, lambda: None)
 

@@ -55,7 +55,7 @@ class CaseRunner:
             for trial in undecided:
                 if not trial.verdict:
                     self._judge(trial, unsteady)
-        agreement.settle([t.agreement for t in trials], self.workers, self.limits.timeout)
+        self.errors += agreement.settle([t.agreement for t in trials], self.workers, self.limits)
         if unrun := sum(trial.note == _NOT_RUN for trial in trials):
             self.errors.append(f"The budget ran out before {unrun} of the cases had run.")
         return [trial.row() for trial in trials]

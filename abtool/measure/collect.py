@@ -178,8 +178,7 @@ def _commands(
             yield item
             continue
         reporter = Reporter(command, item.request)
-        reports = [reporter.run(Runner(workers[side], command.timeout)) for side in (0, 1)]
-        rows = {row: reading for report in reports for row, reading in report.rows.items()}
+        rows = reporter.warm_up([Runner(workers[side], command.timeout) for side in (0, 1)])
         if any(reading.is_a_check for reading in rows.values()):
             raise UsageError(
                 f"commands.{name} reports accuracy, not times. Give its files to `abtool diff`"

@@ -1,6 +1,7 @@
 """Which of the library's kernels each side runs, by the recipe's reading of a trace."""
 
 import random
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from abtool import results
@@ -24,22 +25,32 @@ Trace = dict[str, Traced]
 """By problem."""
 
 
-def traces(workers: Workers, item: Item, timeout: float, plain: bool) -> list[Trace] | None:
-    """None if a side's trace could not be read."""
-    seed = random.getrandbits(32)
-    found = [_trace(workers[side], item, timeout, seed, plain) for side in (0, 1)]
-    return None if None in found else [trace or {} for trace in found]
+def traces(
+    workers: Workers, item: Item, timeout: float, plain: bool, fails: Sequence[bool] = ()
+) -> list[Trace] | None:
+    """None if a side's trace could not be had. `fails` says how each side is known to end."""
+    seed, found = random.getrandbits(32), []
+    for side in (0, 1):
+        ended, trace = _trace(workers[side], item, timeout, seed, plain)
+        # A run that went wrong before its first kernel must not clear the library.
+        surprising = ended.outcome == "skipped" or (fails and ended.failed != fails[side])
+        if trace is None or (surprising and not trace):
+            return None
+        found.append(trace)
+    return found
 
 
-def _trace(worker: Worker, item: Item, timeout: float, seed: int, plain: bool) -> Trace | None:
+def _trace(
+    worker: Worker, item: Item, timeout: float, seed: int, plain: bool
+) -> tuple[results.Ending, Trace | None]:
     log = worker.outputs_file.with_name("trace")
     log.write_bytes(b"")
-    once.run(worker, item, timeout, None if plain else seed, log=str(log), plain=plain)
+    run = once.run(worker, item, timeout, None if plain else seed, log=str(log), plain=plain)
     answer = worker.ask({"task": "kernels", "log": str(log), "timeout": PARSE_SECONDS})
     log.unlink()
     if "kernels" not in answer:
-        return None
-    return {
+        return run.ended, None
+    return run.ended, {
         one["problem"]: Traced(
             one["kernel"], one.get("seconds"), one.get("command", ""), "auxiliary" in one
         )

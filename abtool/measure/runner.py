@@ -23,7 +23,8 @@ class Runner:
     is_set_up: bool = False
     facts: Message = field(default_factory=dict)
     """What it said after its first call."""
-    peak: int = 0
+    peak: Sequence[int] = (0, 0)
+    """In bytes, at least and at most."""
     device_seconds: list[float] = field(default_factory=list)
     """Of the timed slices."""
     timer_fault: str | None = None

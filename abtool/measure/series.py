@@ -203,7 +203,7 @@ class Series:
         if a.all_calls == b.all_calls or not a.first_call:  # or a leak on both would show on one
             a.weigh()
             b.weigh()
-        self._add("peak memory", results.BYTES, max(a.peak, LEAST_BYTES), max(b.peak, LEAST_BYTES))
+        self._add("peak memory", results.BYTES, *_peaks(a.peak, b.peak))
 
     def _measure(self, runners: Sequence[Runner], order: slice, overhead: float) -> None:
         stalls = self._stalling > 0
@@ -253,6 +253,13 @@ class Series:
         return final
 
 
+def _peaks(a: Sequence[int], b: Sequence[int]) -> tuple[float, float]:
+    """The lower bounds, but no further apart than the upper ones."""
+    old, new, gap = a[0], b[0], b[1] - a[1]
+    old, new = max(old, new - max(gap, 0)), max(new, old + min(gap, 0))
+    return max(old, LEAST_BYTES), max(new, LEAST_BYTES)
+
+
 class ReportedSeries(Series):
     """A row of a command that times itself."""
 
@@ -261,13 +268,17 @@ class ReportedSeries(Series):
     def run_pair(self, runners: Sequence[Runner], request: Message) -> None:
         assert self.item.reporter
         name, how = self.item.declared, {key: request[key] for key in ("cpus", "seed")}
-        a, b = (report.row(name) for report in self.item.reporter.reports(runners, how, name))
+        a, b = self.item.reporter.readings(runners, how, name)
         runners[0].ended, runners[1].ended = a.failure, b.failure
         if not (a.failure or b.failure):
             for metric in a.figures.keys() & b.figures.keys():
                 old, new = a.figures[metric], b.figures[metric]
                 self._add(metric, old.unit, old.median, new.median)
         self._count_failures(runners)
+        for side, reading in ((self.row.a, a), (self.row.b, b)):
+            if reading.figures and not side.forks:
+                self.row.unit = reading.figures["time"].unit
+                self.row.put(side, reading.figures["time"].median)
 
 
 def series_of(item: Item) -> Series:

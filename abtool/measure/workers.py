@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from abtool import results
 from abtool.errors import AbtoolError
+from abtool.history.export import remove
 from abtool.measure.items import Item
 from abtool.runtime.base import tail
 from abtool.stats.closeness import Array, Outputs
@@ -217,6 +218,13 @@ class Workers:
         """Have workers that no earlier round has used."""
         self.prepare(setup)
         self._unspent = False
+
+    def empty_tmp(self) -> None:
+        """Of what cases have left there, which could make a first call a warm one."""
+        if left := [path for stage in self._stages for path in (stage.scratch / "tmp").iterdir()]:
+            self.close()
+            for path in left:
+                remove(path)
 
     def restart(self) -> None:
         self.renew(self._setup)

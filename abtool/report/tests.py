@@ -95,7 +95,11 @@ def _alone(text: str, source: Source) -> str | None:
     except (SyntaxError, ValueError):
         return None
     wanted, lines = source.name.partition("[")[0], text.split("\n")
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    used = _names(tree)
+    stored = [
+        n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+    ]
+    rebound = {name for name in stored if stored.count(name) > 1}
     calls, dropped = [], set[int]()
     for node in tree.body:
         first, last = node.lineno, node.end_lineno or node.lineno
@@ -111,7 +115,9 @@ def _alone(text: str, source: Source) -> str | None:
             for decorator in ours:
                 dropped.update(range(decorator.lineno, (decorator.end_lineno or 0) + 1))
                 if node.name == wanted:
-                    calls.append(_call(node, decorator, source))
+                    calls.append(
+                        None if _names(decorator) & rebound else _call(node, decorator, source)
+                    )
             if ours and node.name != wanted and node.name not in used:
                 dropped.update(range(node.decorator_list[0].lineno, last + 1))
     kept = "\n".join(line for number, line in enumerate(lines, 1) if number not in dropped)
@@ -119,6 +125,10 @@ def _alone(text: str, source: Source) -> str | None:
         return None
     kept = re.sub(r"\n{4,}(?=def |class |@)", "\n\n\n", kept).strip("\n")
     return f'{kept}\n\n\nif __name__ == "__main__":\n    {calls[0]}\n'
+
+
+def _names(tree: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
 def _call(function: ast.FunctionDef, decorator: ast.expr, source: Source) -> str | None:

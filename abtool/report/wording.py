@@ -280,7 +280,7 @@ def without_the_library(row: Row) -> str:
         "gone": f"It is gone with {library} switched off{measured}.",
         "unused": f"It survives with {library} switched off: neither side ran a kernel of it.",
         "still_used": f"{library} cannot be switched off for it.",
-        "unknown": f"Whether it survives with {library} switched off is undecided{measured}.",
+        "unknown": f"Whether it survives with {library} switched off is not known{measured}.",
     }[row.why.switched_off] * bool(library)
 
 

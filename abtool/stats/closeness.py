@@ -1,6 +1,5 @@
 """Whether two outputs are the same, but for rounding."""
 
-import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +18,7 @@ TOLERANCES = {
     "float8": 0.25,
 }
 """Room for sums taken in another order. Every other type must match exactly."""
+LONE_SCALE = 0.1
 _STORED_AS = {
     "float": "float64",
     "int": "int64",
@@ -59,7 +59,7 @@ def _difference(a: Array | None, b: Array | None) -> str | None:
     x, y = _elements(a), _elements(b)
     with np.errstate(all="ignore"):
         apart = (x != y) & ~(np.isnan(x) & np.isnan(y))
-        if room := a.tolerance if a.tolerance is not None else TOLERANCES.get(a.dtype):
+        if room := _tolerance(a, x, y):
             if x.dtype.kind in "biu":
                 x, y = x.astype(float), y.astype(float)
             apart &= ~(np.isfinite(x) & (abs(x - y) <= room * (abs(x) + _scale(x))))
@@ -85,15 +85,32 @@ def _elements(array: Array) -> "NDArray[Any]":
     return found.astype(np.float32) if array.dtype == "float16" else found
 
 
+def _tolerance(a: Array, x: "NDArray[Any]", y: "NDArray[Any]") -> float | None:
+    import numpy as np
+
+    if a.tolerance is not None:
+        return a.tolerance
+    if a.dtype == "float64":
+        both = np.nan_to_num(np.concatenate([x, y]), posinf=0, neginf=0)
+        if (
+            (both == both.astype(np.float32)).all()
+            and (both != both.astype(np.float16)).any()
+            and (both % 1).any()
+        ):
+            return TOLERANCES["float32"]  # in which it was evidently computed
+    return TOLERANCES.get(a.dtype)
+
+
 def _scale(x: "NDArray[Any]") -> float:
     """An element near zero has the rounding error of the larger terms that cancelled in it.
 
-    A lone number has no neighbours to tell their size, and is taken to come from terms near 0.1.
+    Each size counts once, or a mask's huge constant would be the scale. A lone number has no
+    neighbours to tell, and is taken to come from terms near LONE_SCALE.
     """
     import numpy as np
 
     sizes = abs(x[np.isfinite(x) & (x != 0)])
     if x.size == 1 or not sizes.size:
-        return 0.1
-    rank = math.floor(0.9 * (sizes.size - 1) + 0.5)
-    return float(np.partition(sizes, rank)[rank])
+        return LONE_SCALE
+    sizes = np.unique(sizes[:: 1 + sizes.size // 100_000])
+    return max(float(sizes[int(0.9 * (sizes.size - 1))]), min(float(sizes[-1]), LONE_SCALE))

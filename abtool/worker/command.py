@@ -49,9 +49,10 @@ class Command:
         if status := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):
             raise CommandError(outcomes.of_status(status))
 
-    def peak_bytes(self) -> int:
+    def peak_bytes(self) -> tuple[int, int]:
         """Of its largest process."""
-        return 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        peak = 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        return peak, peak
 
     def prove(self) -> str | None:
         """The grafted library that some process of the command has run."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import array
 import contextlib
+import ctypes
+import gc
 import itertools
 import json
 import os
@@ -30,6 +32,22 @@ def save(value: object, path: str, convert: Convert, tolerance: float | None = N
                 break
 
 
+def c_libraries() -> list[ctypes.CDLL]:
+    """Those that have been opened since the fork."""
+    return [found for found in gc.get_objects() if issubclass(type(found), ctypes.CDLL)]
+
+
+def is_nothing(value: object, libraries: Sequence[ctypes.CDLL]) -> bool:
+    """For a C function with no `restype`, ctypes makes an int of whatever is left in a register."""
+    members = [one for library in libraries for one in vars(library).values()]
+    # One that has been given a `restype` holds a reference to it.
+    undeclared = any(
+        getattr(one, "restype", None) is ctypes.c_int and ctypes.c_int not in gc.get_referents(one)
+        for one in members
+    )
+    return value is None or (type(value) is int and undeclared)
+
+
 def _arrays(value: Any, place: str, convert: Convert, depth: int) -> Iterator[tuple[str, Array]]:
     if value is None or not depth:
         return
@@ -42,7 +60,7 @@ def _arrays(value: Any, place: str, convert: Convert, depth: int) -> Iterator[tu
             return
     parts: Any = ()
     if isinstance(value, Mapping):
-        parts = ((f"[{key!r}]", value[key]) for key in value if isinstance(key, (str, int)))
+        parts = ((f"[{key!r}]", value[key]) for key in value if " at 0x" not in repr(key))
     elif isinstance(value, (tuple, list)):
         parts = ((f"[{index}]", part) for index, part in enumerate(value))
     elif hasattr(type(value), "__dataclass_fields__"):

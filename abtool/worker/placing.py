@@ -165,15 +165,21 @@ class Peak:
     """The most private memory that this process has held, over what it held when this was made."""
 
     def __init__(self) -> None:
-        self._before = private_bytes()
+        self._before, self._files = private_bytes(), 0
 
     def reset(self) -> None:
         with contextlib.suppress(OSError), open("/proc/self/clear_refs", "w") as file:
             file.write("5")
+        self._files = _sizes().get("RssFile", 0)
 
-    def bytes(self) -> int:
-        with open("/proc/self/status") as file:
-            sizes = {line.split(":")[0]: line.split()[1] for line in file if line.endswith("kB\n")}
-        # The mark includes the pages of libraries, whose number says nothing of the benchmark.
-        mark = int(sizes.get("VmHWM", sizes["VmRSS"])) - int(sizes.get("RssFile", 0))
-        return 1024 * mark - self._before
+    def bytes(self) -> tuple[int, int]:
+        """At least and at most: the kernel's mark includes the pages that files had by then."""
+        sizes = _sizes()
+        mark = sizes.get("VmHWM", sizes["VmRSS"]) - self._before
+        return mark - sizes.get("RssFile", 0), mark - self._files
+
+
+def _sizes() -> dict[str, int]:
+    with open("/proc/self/status") as file:
+        lines = [line.split() for line in file if line.endswith("kB\n")]
+    return {words[0].rstrip(":"): 1024 * int(words[1]) for words in lines}

@@ -10,15 +10,13 @@ import json
 import math
 import os
 import resource
-import shutil
 import signal
 import socket
 import sys
 import time
-from pathlib import Path
 from typing import NoReturn
 
-from abtool.worker import placing, script
+from abtool.worker import caches, placing, script
 from abtool.worker.child import Child, adopt_orphans
 from abtool.worker.declare import device
 from abtool.worker.hooks import Hooks
@@ -35,8 +33,7 @@ class Server:
         self.environment = dict(os.environ)
         self.hooks = Hooks(config["hooks"])
         self.child: Child | None = None
-        self.temporary: set[Path] | None = None
-        """What the side's TMPDIR held before the current benchmark."""
+        self.caches = config["tmp"], os.path.join(config["folder"], "kept")
         self.socket = socket.socket(socket.AF_UNIX)
 
     def run(self) -> None:
@@ -90,9 +87,7 @@ class Server:
             return self.child.ask(request, request["timeout"])
         if self.child:  # the last benchmark, which has been stopped since its last step
             self.child.end()
-        self._empty_caches()
-        if request["task"] in ("bench", "call") and request["style"] != "command":
-            self.temporary = set(Path(self.config["tmp"]).rglob("*"))
+        caches.restore(*self.caches)
         if "path" in request:  # answered here, every later fork knows it
             script.shadows_the_variant(os.path.dirname(request["path"]))
         if request["task"] == "bench" and request["style"] != "command":
@@ -111,22 +106,13 @@ class Server:
             start, teardown = time.monotonic(), request.get("teardown", "none")
             if teardown != "all":
                 atexit._clear()  # those of the imports, which for torch cost more than the fork
-            status = tasks.perform({**request, "channel": channel}, folder)
+            status = tasks.perform({**request, "channel": channel, "caches": self.caches}, folder)
             if request["task"] == "case" and time.monotonic() - start > SLOW_CASE_SECONDS:
                 teardown = "native" if teardown == "none" else teardown
             leave_fork(status, teardown)
 
         self.child = Child(body, self.config["folder"], wakeup, self.config["memory"])
         return self.child.wait(request["timeout"], for_reply=request["task"] == "bench")
-
-    def _empty_caches(self) -> None:
-        """What a benchmark has compiled must not make the next first call a warm one."""
-        if self.temporary is not None:
-            for path in set(Path(self.config["tmp"]).rglob("*")) - self.temporary:
-                shutil.rmtree(path, ignore_errors=True)
-                with contextlib.suppress(OSError):
-                    path.unlink()
-        self.temporary = None
 
     def _send(self, message: Message) -> None:
         self.socket.sendall(json.dumps(message).encode() + b"\n")
@@ -135,5 +121,5 @@ class Server:
         if self.child:
             with contextlib.suppress(OSError):
                 self.child.end()
-        self._empty_caches()
+        caches.restore(*self.caches)
         os._exit(0)

@@ -39,7 +39,7 @@ class Session:
         self,
         call: Callable[[], object],
         after_first_call: Callable[[object], Message],
-        peak_bytes: Callable[[], int],
+        peak_bytes: Callable[[], tuple[int, int]],
     ) -> NoReturn:
         """Make the first call, then time the runs of calls that each step asks for."""
         gc.freeze()

@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-from abtool.worker import outcomes, outputs, placing, script
+from abtool.worker import caches, outcomes, outputs, placing, script
 from abtool.worker.command import Command, CommandError
 from abtool.worker.declare import Timed, refuse_deferred
 from abtool.worker.hooks import Hooks
@@ -30,6 +30,7 @@ class Tasks:
     def __init__(self, hooks: Hooks, tests: dict[str, Callable[[], Message]]) -> None:
         self.hooks = hooks
         self.tests = tests
+        self._libraries: list[ctypes.CDLL] = []
 
     def perform(self, request: Message, folder: str) -> int:
         """Do the request, leave its answer in the folder, and return the exit status.
@@ -154,10 +155,12 @@ class Tasks:
                 f"a benchmark must return the callable to time, not {type(call).__name__}"
             )
         refuse_deferred(call)
+        caches.note(*request["caches"])
+        self._libraries = outputs.c_libraries() if request.get("outputs") else []
         return made if isinstance(made, Timed) else Timed(call)
 
     def _save(self, value: object, request: Message, tolerance: float | None = None) -> None:
-        if request.get("outputs") and value is not None:
+        if request.get("outputs") and not outputs.is_nothing(value, self._libraries):
             if timer := self.hooks.timer():
                 timer.synchronize()
             outputs.save(value, request["outputs"], self.hooks.array, tolerance)
