@@ -188,6 +188,36 @@ def test_rows_that_one_side_lacks_or_ran_at_another_size_are_listed(compared):
     }
 
 
+def test_a_failed_row_that_has_lost_its_batch_size_is_the_one_that_is_missing(compared):
+    result = compared(TABLE + "cpu,small,16,1.5,9.5,1.5\n", TABLE + "cpu,small,0,0,0,0\n")
+    assert (rows(result)["small[batch_size=16]"].verdict, result.exit_status) == ("failed", 1)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_wrong_result_among_repeats_counts(compared, order):
+    good, bad = (f"name,accuracy\nm,{status}\n" for status in ("pass", "fail_accuracy"))
+    assert compared(good, [good, bad][::order]).cases[0].verdict == "regressed"
+
+
+def test_unlike_rows_of_one_name_are_not_pooled(compared):
+    def benchdnn(time):
+        lines = [
+            "Output template: perf,%dir%,%DESC%,%0time%",
+            "perf,FWD_B,1,2,1",
+            f"perf,BWD_D,1,2,{time}",
+        ]
+        return "\n".join(lines)
+
+    def hyperfine(time):
+        return {"results": [{"command": "make", "mean": mean} for mean in (1, time)]}
+
+    for file in (benchdnn, hyperfine):
+        assert [row.ratio for row in compared(file(3), file(30)).benchmarks] == [
+            1,
+            pytest.approx(10),
+        ]
+
+
 def test_accuracy_rows_are_cases(compared):
     pairs = {
         "regressed": ("pass", "fail_accuracy"),
@@ -235,6 +265,8 @@ def test_a_table_that_went_through_a_spreadsheet(compared, saved):
         (GERMAN.replace("1197,807729", "1.197.807.729"), "line 3: abs_latency is '1.197.807.729'"),
         ("name;abs_latency\na;1,197\n", "may be a decimal or a thousands one"),
         (TABLE.replace(".", ","), "decimal comma"),
+        (DYNAMO + "cpu,m,4,1342082,84994877,179986060\n", "thousands separators"),
+        ("name;speedup;abs_latency\nm;22.663;305.009\nn;0.9600;792.648\n", "thousands separators"),
         (TABLE.replace("12.5", "12-May"), "line 2: abs_latency is '12-May'"),
         (TABLE[:-14], "cut short"),
         (TABLE.replace("small", "klein\xe4").encode("cp1252"), "not UTF-8"),

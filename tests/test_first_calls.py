@@ -9,16 +9,34 @@ from fixtures.timed import run_benchmarks
 
 def test_each_has_a_verdict_of_its_own(tmp_path):
     source = """
-        import pathlib, tempfile
+        import mmap, pathlib, tempfile
+
+        @abtool.case
+        def kernel():
+            cached = pathlib.Path(tempfile.gettempdir(), "cache", "kernel")
+            if not cached.exists():
+                spin(0.12 if B else 0.02)
+                cached.parent.mkdir()
+                cached.touch()
+            spin(0.0005)
 
         @abtool.bench
         def compiles():
-            cached = pathlib.Path(tempfile.gettempdir(), "cache", "kernel")
+            data = pathlib.Path(tempfile.gettempdir(), "made in the set-up")
+            if not data.exists():
+                print(SIDE, file=open(pathlib.Path(__file__).with_name("made"), "a"))
+                data.touch()
+            return kernel
+
+        @abtool.bench
+        def maps_a_file():
+            file = tempfile.TemporaryFile()
+            file.truncate(30 << 20)
+            pages, once = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), [30 << 20]
             def call():
-                if not cached.exists():
-                    spin(0.12 if B else 0.02)
-                    cached.parent.mkdir()
-                    cached.touch()
+                if once:
+                    b"x" * once.pop()
+                    B or pages[::4096]
                 spin(0.0005)
             return call
 
@@ -43,7 +61,9 @@ def test_each_has_a_verdict_of_its_own(tmp_path):
             cold = [0.003 if B else 0.001]
             return lambda: spin(cold.pop() if cold else 0.0005)
     """
-    run = run_benchmarks(tmp_path, source, "--threshold=30%", "--json", tmp_path / "r.json")
+    case = ["--case", tmp_path / "bench.py"]
+    run = run_benchmarks(tmp_path, source, *case, "--threshold=30%", "--json", tmp_path / "r.json")
+    assert sorted((tmp_path / "made").read_text().split()) == ["a", "b"]
     result = json.loads((tmp_path / "r.json").read_text())
     rows = {row["name"]: row for row in result["benchmarks"]}
     moved = {
@@ -51,6 +71,7 @@ def test_each_has_a_verdict_of_its_own(tmp_path):
         for name, row in rows.items()
         for kind in ("first_call", "memory")
         if row[kind]["verdict"] in ("slower", "faster")
+        and (name, kind) != ("maps_a_file", "first_call")
     }
     assert moved == {
         ("compiles", "first_call"): "slower",
@@ -72,8 +93,8 @@ def test_a_tmpdir_of_the_users_own_is_never_emptied(tmp_path):
 
         @abtool.bench
         def writes():
-            tempfile.mkstemp()
-            return int
+            once = [tempfile.mkstemp]
+            return lambda: bool(once and once.pop()())
     """
     own = [f"--{side}-env=TMPDIR={kept}" for side in "ab"]
     assert run_benchmarks(tmp_path, source, "--threshold=300%", *own).status == 0

@@ -62,6 +62,7 @@ def test_the_tolerance_goes_by_the_type_and_the_size(differing, dtype, rounding,
         ([1.0, 1e-17], [1.0, 0.0]),
         (float(np.float32(0.1)), 0.1),
         (object(), object()),
+        (X.astype("f4").astype("f8"), (X + 1e-6).astype("f4").astype("f8")),
         ((X, lambda: 1), (X, lambda: 2)),
     ],
 )
@@ -79,6 +80,14 @@ def test_alike(differing, a, b):
         (X, X.reshape(10, 100), "float64[1000] on A, float64[10, 100] on B"),
         (X, X.astype("f4"), "float32[1000] on B"),
         (X, None, "only A"),
+        (
+            np.where(X < 0, np.float32(-1e9), X),
+            np.where(X < 0, np.float32(-1e9), X + 0.01),
+            "differ",
+        ),
+        ([1e6, 0.25], [1e6, 50.25], "50.25 on B"),
+        (np.array([100_000.0]), np.array([100_001.0]), "1 of 1"),
+        ({(1, 2): 3}, {(1, 2): 4}, "output[(1, 2)]"),
         (np.array([2**62]), np.array([2**62 + 1]), "1 of 1"),
         (np.array([True, False]), np.array([True, True]), "False on A and True on B"),
         (X * 1j, X * 1.1j, "complex128"),
@@ -112,7 +121,22 @@ def test_a_mismatch_counts_where_a_agrees_with_itself(tmp_path):
         def never_written():
             np.full(4000, int(B) + 1)
             return np.empty(4000, int)
+        @abtool.case
+        def half_written():
+            np.zeros(4000, int) + 1
+            out = np.empty(4000, int)
+            out[: 2000 if B else 4000] = 7
+            assert abs(out[100:]).max() < 1e15
+            return out
+        @abtool.case(n=range(12))
+        def lot(n): return os.urandom(1)[0] & 1
 
+        @abtool.bench(declared=[False, True])
+        def c_function(declared):
+            library = ctypes.CDLL(None)
+            if declared:
+                library.abs.restype = ctypes.c_int
+            return lambda: library.abs(1 + B)
         @abtool.bench
         def fast_and_wrong():
             return lambda: (spin(0.0001 if B else 0.001), np.arange(3) + B)
@@ -124,8 +148,10 @@ def test_a_mismatch_counts_where_a_agrees_with_itself(tmp_path):
     path = bench_file(tmp_path, source)
     run = compare(*A_AND_B, "--case", path, "--bench", path, "--threshold=300%")
     rows = run.cases | run.benchmarks
-    found = {name: row["outputs"]["verdict"] for name, row in rows.items()}
-    assert found.pop("address") != "differ"
+    found = {name: row["outputs"] and row["outputs"]["verdict"] for name, row in rows.items()}
+    assert "differ" not in [
+        found.pop(name) for name in list(found) if name.startswith(("address", "lot"))
+    ]
     assert found == {
         "nan": "differ",
         "beside_noise": "differ",
@@ -133,7 +159,10 @@ def test_a_mismatch_counts_where_a_agrees_with_itself(tmp_path):
         "unseeded": "unsteady",
         "never_written": "unsteady",
         "fast_and_wrong": "differ",
+        "half_written": "differ",
         "in_place": "same",
+        "c_function[declared=False]": None,
+        "c_function[declared=True]": "differ",
     }
     assert (run.status, rows["fast_and_wrong"]["verdict"]) == (1, "faster")
     assert run.out.startswith("**Outputs differ**")

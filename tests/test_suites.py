@@ -29,7 +29,7 @@ HOOKS = """
     def switch_off(): os.environ["TOY_OFF"] = "1"
     def kernels(lines):
         words = [line.split() for line in lines if line.startswith("toy ")]
-        return [{"problem": p, "kernel": k, "seconds": 1, "command": f"run {p}"} for _, p, k in words]
+        return [dict(problem=p, kernel=k, seconds=1, command=f"run {p}") for _, p, k in words]
 """
 LIBRARY = """
 def toy(problem, always=False):
@@ -148,7 +148,7 @@ def test_the_rows_of_a_command_that_times_itself_are_paired_benchmarks(tmp_path)
         [commands]
         printed = { command = "python3 run.py", format = "torchbench" }
         saved = { command = 'python3 run.py "$ABTOOL_OUTPUT"', format = "torchbench" }
-        found = { command = "python3 run.py out-$$.json", format = "torchbench", file = "out-*.json" }
+        found = { command = "python3 run.py o$$.json", format = "torchbench", file = "o*.json" }
         broken = { command = "echo nothing", format = "torchbench" }
     """
     write(tmp_path, {"run.py": runner, "abtool.toml": recipe})
@@ -168,3 +168,24 @@ def test_the_rows_of_a_command_that_times_itself_are_paired_benchmarks(tmp_path)
     order = (tmp_path / "order").read_text()
     assert {order[n : n + 2] for n in range(0, len(order), 2)} == {"ab", "ba"}
     assert len(order) < 3 * 2 * 20  # one run serves all its rows
+
+
+def test_a_file_that_a_command_appends_to_gives_only_its_new_rows(tmp_path):
+    runner = """
+        import os
+        latency = {"a": "10.0", "b": "20.0"}[os.environ["SIDE"]]
+        header = "name,batch_size,abs_latency\\n" * (not os.path.exists("out.csv"))
+        open("out.csv", "a").write(f"{header}m,1,{latency}\\nresized,{latency},1.5\\n")
+    """
+    recipe = 'commands.d = { command = "python3 run.py", format = "dynamo", file = "out.csv" }'
+    write(tmp_path, {"run.py": runner, "abtool.toml": recipe})
+    run = compare(*A_AND_B, cwd=tmp_path)
+    assert {name: row["ratio"] for name, row in run.benchmarks.items()} == {
+        "d[m]": pytest.approx(2)
+    }
+    assert set(run.result["not_exercised"].values()) == {"the sides ran it at different sizes"}
+
+
+def test_a_trace_that_fails_does_not_clear_the_library(project, tmp_path):
+    write(tmp_path, {"toy.py": "def trace(): raise OSError"})
+    assert project("--only=inside").benchmarks["inside"]["why"]["switched_off"] == "unknown"

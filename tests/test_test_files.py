@@ -41,7 +41,7 @@ FILES = {
             check.__name__ = f"not_{side}"
             case(check)
     """,
-    "test_own.py": "import helper\ndef test_it():\n    assert helper.SIDE == 'a'\ndef test_other(): pass",
+    "test_own.py": "import helper\ndef test_it(): assert helper.SIDE == 'a'\ndef test_too(): pass",
 }
 
 

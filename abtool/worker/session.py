@@ -43,7 +43,8 @@ class Session:
     ) -> NoReturn:
         """Make the first call, then time the runs of calls that each step asks for."""
         gc.freeze()
-        device, reply = self._device, {}
+        device = self._device
+        reply: Message = {}
         clock = device or self.stopwatch
         if self._starts_with_a_call:
             returned: list[object] = []
