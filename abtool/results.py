@@ -375,6 +375,12 @@ class Result(Struct, kw_only=True):
         )
 
     @property
+    def has_evidence(self) -> bool:
+        return any(c.verdict != "skipped" for c in self.cases) or any(
+            b.ratio or b.regressed for b in self.benchmarks
+        )
+
+    @property
     def exit_status(self) -> Exit:
         if self.regressed or any(map(outputs_differ, self.rows)):
             return Exit.REGRESSED

@@ -7,7 +7,7 @@ import pytest
 from cmarkgfm.cmark import Options
 
 from abtool import results
-from abtool.report import markdown, wording
+from abtool.report import cells, markdown
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -68,4 +68,4 @@ def test_passwords_in_urls_are_not_published(result):
     ],
 )
 def test_durations(seconds, text):
-    assert wording.duration(seconds) == text
+    assert cells.duration(seconds) == text

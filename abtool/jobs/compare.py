@@ -3,7 +3,7 @@
 import math
 
 from abtool import results
-from abtool.jobs import saved
+from abtool.jobs import evidence, saved
 from abtool.jobs.options import Options
 from abtool.jobs.rig import Rig
 from abtool.machine import turns
@@ -22,7 +22,7 @@ def compare(
         a, b = rig.sides()
     result, fingerprint = rig.begin(a, b, command), rig.fingerprint((a, b))
     with rig.working((a, b)) as workers:
-        rig.compare(workers, rig.items(workers), result, options.budget or math.inf)
+        evidence.gather(rig, workers, rig.items(workers), result, options.budget or math.inf)
     result = results.publishable(result)
     saved.remember(rig.plan, options, fingerprint, result)
     return result

@@ -51,9 +51,7 @@ def diff(
             )
             result.not_exercised[name] = f"Missing from {there}.{hint}{how}"
     result.suites = suites(result.benchmarks)
-    if not any(r.ratio or r.regressed for r in result.benchmarks) and not any(
-        case.verdict != "skipped" for case in result.cases
-    ):
+    if not result.has_evidence:
         result.errors.append("Nothing was compared: no row has a result on both sides.")
     return results.publishable(result)
 

@@ -3,24 +3,22 @@
 import math
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from abtool import results
 from abtool.errors import GraftError
+from abtool.jobs.rig import Rig
 from abtool.machine import turns
 from abtool.measure import kernels
+from abtool.measure.collect import Items
 from abtool.measure.findings import Finding, find
 from abtool.measure.workers import WorkerLostError, Workers, by_setup
 
-if TYPE_CHECKING:
-    from abtool.jobs.rig import Rig
-    from abtool.measure.collect import Items
-
 TIERS = (0.25, 0.05)
+"""Of half a finding's size."""
 
 
 def explain(
-    rig: "Rig", workers: Workers, items: "Items", result: results.Result, budget: float
+    rig: Rig, workers: Workers, items: Items, result: results.Result, budget: float
 ) -> None:
     """A row that has several findings is explained by the first."""
     library, deadline = rig.plan.recipe.explain.library, time.monotonic() + budget
@@ -72,7 +70,7 @@ def _trace(
 
 
 def _switch_off(
-    rig: "Rig",
+    rig: Rig,
     workers: Workers,
     whys: dict[Finding, results.Explanation],
     result: results.Result,

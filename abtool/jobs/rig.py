@@ -1,7 +1,5 @@
 """The user's cases and benchmarks, set up to run on any variants of the project."""
 
-import math
-import os
 import re
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -15,7 +13,6 @@ import psutil
 
 from abtool import results
 from abtool.errors import UsageError
-from abtool.jobs.explain import explain
 from abtool.jobs.options import Options
 from abtool.jobs.selection import Selection
 from abtool.machine import cpu, knobs, priority, topology, turns
@@ -27,7 +24,6 @@ from abtool.measure.items import Item
 from abtool.measure.limits import Limits
 from abtool.measure.workers import Workers
 from abtool.progress import Progress
-from abtool.recipe import files
 from abtool.variants import cache, prebuilt
 from abtool.variants.plan import Plan
 from abtool.variants.stage import Stage, staged
@@ -35,8 +31,6 @@ from abtool.variants.variant import Variant
 
 PYTEST = "pytest==8.4.2"
 """For sides that have none. The last release that runs on Python 3.9."""
-EXPLAINING = 0.2
-"""The part of a budget that is kept for it."""
 
 
 class Quiet(NamedTuple):
@@ -49,8 +43,8 @@ class Rig:
     def __init__(self, options: Options, progress: Progress) -> None:
         self.options, self.progress = options, progress
         self.plan = Plan(options, progress)
-        self._selection = Selection(options, self.plan)
-        self._wanted = self._selection.wanted
+        self.selection = Selection(options, self.plan)
+        self._wanted = self.selection.wanted
 
     def sides(self, commits: Sequence[str | None] = (None, None)) -> list[Variant]:
         """Builds them. `commits` are what their names stood for earlier."""
@@ -58,7 +52,7 @@ class Rig:
 
         def preflight(stand_in: Variant, coming: Collection[str]) -> None:
             with staged(stand_in, plan.shop) as stage:
-                lent = {re.split("[=<>]", pin)[0] for pin in self._selection.lent}
+                lent = {re.split("[=<>]", pin)[0] for pin in self.selection.lent}
                 collect.refuse_absent_imports(stage, self._wanted, {*coming, *lent})
 
         own_files = [
@@ -74,7 +68,7 @@ class Rig:
 
     def fingerprint(self, sides: Sequence[Variant]) -> str:
         """The same for two runs that ask the same of the same variants."""
-        options, caps = self.options, self._selection.caps
+        options, caps = self.options, self.selection.caps
         # Saved bisections are found by it, so what a run does not use must leave no trace in it.
         keys = msgspec.structs.asdict(self.plan.recipe)
         keys = {k: v for k, v in keys.items() if k not in ("suites", "isa", "explain")}
@@ -100,7 +94,7 @@ class Rig:
         folders += map(Path, plan.recipe.run.mounts)
         has_tests = any(w.file.style == "pytest" for w in self._wanted)
         spare = [prebuilt.spare_site(PYTEST, variant, plan.shop)] if has_tests else []
-        if lent := self._selection.lent:
+        if lent := self.selection.lent:
             spare.append(prebuilt.lent_site(lent, variant, plan.shop, "what the suites borrow"))
         sites = list(filter(None, spare))
         return staged(variant, plan.shop, paths, folders, sites, self.options.device)
@@ -118,7 +112,7 @@ class Rig:
             yield stack.enter_context(self.workers(stages))
 
     def items(self, workers: Workers) -> Items:
-        options, selection = self.options, self._selection
+        options, selection = self.options, self.selection
         with turns.shared(self.progress):
             commands, threads = self.plan.recipe.commands, selection.first_threads
             found = collect.collect(
@@ -153,7 +147,7 @@ class Rig:
             cpu=cpu.model(),
             threshold=self.options.threshold,
             device=self.options.device,
-            isa=list(self._selection.caps),
+            isa=list(self.selection.caps),
             notes=list(self.plan.notes),
         )
         if a.tree == b.tree and a.side.method != "python" and a.side.env == b.side.env:
@@ -165,32 +159,6 @@ class Rig:
         ):
             result.notes.append("Both sides have the same library, byte for byte.")
         return result
-
-    def compare(
-        self, workers: Workers, items: Items, result: results.Result, budget: float
-    ) -> None:
-        """Adds the rows to the result."""
-        cases, benchmarks = items
-        is_given, start = math.isfinite(budget), time.monotonic()
-        if cases:
-            self._run_cases(workers, cases, result, budget / 2 if benchmarks else budget)
-        budget = budget if is_given else self._selection.budget(items)
-        budget = max(budget - (time.monotonic() - start), 0 if is_given else budget / 2)
-        deadline = time.monotonic() + budget
-        if benchmarks:
-            share = 1 - EXPLAINING * bool(self.plan.recipe.explain.library)
-            self._time(workers, benchmarks, result, share * budget, is_given)
-        explain(self, workers, items, result, deadline - time.monotonic())
-        self._keep_sources(cases, result)
-        if self.plan.shop.runtime.image:
-            result.errors += _unmounted(result)
-        ran = any(c.verdict != "skipped" for c in result.cases) or any(
-            r.ratio or r.regressed for r in result.benchmarks
-        )
-        if not ran:
-            result.errors.append(
-                "Nothing was exercised: no case ran, and no benchmark was timed on both sides."
-            )
 
     def rows(
         self,
@@ -205,13 +173,13 @@ class Rig:
             like, cases=[], benchmarks=[], not_exercised={}, notes=[], errors=[]
         )
         if timed:
-            self._time(workers, items, result, budget, self.options.budget is not None)
+            self.time(workers, items, result, budget, self.options.budget is not None)
         else:
-            self._run_cases(workers, items, result, budget)
+            self.run_cases(workers, items, result, budget)
         found = {row.name: row for row in result.rows}
         return [found.get(item.name) for item in items]
 
-    def _run_cases(
+    def run_cases(
         self, workers: Workers, cases: Sequence[Item], result: results.Result, budget: float
     ) -> None:
         with (
@@ -221,21 +189,7 @@ class Rig:
             limits = Limits(self.options.timeout, time.monotonic() + budget)
             result.cases = CaseRunner(workers, limits, result.errors).run(cases, advance)
 
-    def _keep_sources(self, cases: Sequence[Item], result: results.Result) -> None:
-        for item, row in zip(cases, result.cases, strict=True):
-            if results.direction(row):
-                device = self.options.device
-                row.source = results.Source(
-                    style=item.file.style,
-                    name=item.declared,
-                    files=files.with_neighbours(item.file),
-                    picks=dict(item.picks),
-                    needs=list(item.needs),
-                    env=item.env | ({} if device == "cpu" else {"ABTOOL_DEVICE": device}),
-                    timeout=self.options.timeout,
-                )
-
-    def _time(
+    def time(
         self,
         workers: Workers,
         benchmarks: Sequence[Item],
@@ -272,23 +226,6 @@ class Rig:
 
 def _all(cpus: dict[int, list[int]]) -> list[int]:
     return sorted({number for chosen in cpus.values() for number in chosen})
-
-
-def _unmounted(result: results.Result) -> list[str]:
-    """What failed for want of a file that only the container lacks has not been exercised."""
-    endings: list[tuple[str, results.Ending]] = [
-        (c.name, c.a) for c in result.cases if c.verdict == "failing"
-    ]
-    endings += [
-        (row.name, row.a.failure) for row in result.benchmarks if row.a.failure and row.b.failure
-    ]
-    return [
-        f"{name} needs {absent[1]}, which the container cannot see. Add it to run.mounts "
-        "in the recipe, or pass --runtime local"
-        for name, ended in endings
-        if (absent := re.search("No such file or directory: '(/.*)'", ended.detail))
-        and os.path.exists(absent[1])
-    ]
 
 
 def _count(items: Sequence[object], noun: str) -> str:

@@ -11,8 +11,9 @@ from abtool.errors import GraftError
 from abtool.measure import agreement
 from abtool.measure.items import Item
 from abtool.measure.limits import Limits
+from abtool.measure.reported import series_of
 from abtool.measure.runner import Runner
-from abtool.measure.series import Series, series_of
+from abtool.measure.series import Series
 from abtool.measure.tally import suites
 from abtool.measure.workers import Setup, WorkerLostError, Workers, by_setup
 from abtool.progress import Advance

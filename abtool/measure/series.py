@@ -3,7 +3,6 @@
 import random
 import statistics
 from collections.abc import Sequence
-from typing import cast
 
 from abtool import results
 from abtool.measure import pace, pair
@@ -158,15 +157,16 @@ class Series:
             (row.a, row.b), self._on_device, self.timer_faults, strict=True
         ):
             side.device_seconds = statistics.fmean(seconds) if seconds and not fault else None
-        if not any(self._failing):
-            row.first_call, row.memory = map(self._figure, ("first call", "peak memory"))
         if any(self._failing):
             row.verdict, row.ratio, row.interval = "failed", None, None
             for side, failing, ended in zip(
                 (row.a, row.b), self._failing, self._endings, strict=True
             ):
                 side.failure = ended if failing else None
-        elif self.imports_itself:
+            return None
+        judged = {metric: t.figure for metric, t in self._others.items() if t.figure.ratio}
+        row.first_call, row.memory = judged.get("first call"), judged.get("peak memory")
+        if self.imports_itself:
             return f"{row.name} failed in some pairs, too rarely or too evenly to blame a side."
         return None
 
@@ -174,8 +174,13 @@ class Series:
     def _needs_calls(self) -> bool:
         """Not if only a first call is in question, or a peak that is read right after it."""
         metrics = {tally.metric for tally in self._asked} or {self._main.metric}
-        is_early = metrics <= {"first call", *["peak memory"] * (len(set(self._paces)) > 1)}
-        return not is_early or self.imports_itself or bool(self.item.command)
+        early = {"first call"} if self._weighs_at_the_end else {"first call", "peak memory"}
+        return not metrics <= early or self.imports_itself
+
+    @property
+    def _weighs_at_the_end(self) -> bool:
+        """Not if the sides make unlike numbers of calls, or a leak on both would show on one."""
+        return len(set(self._paces)) == 1 or bool(self.item.command)
 
     def _threshold(self, threshold: float) -> float:
         return max(threshold, self.item.least_change)
@@ -184,10 +189,6 @@ class Series:
         """No rounds are spent on a first call or a peak that shows no sign of having moved."""
         others = [t for t in self._others.values() if t.seems_to_differ(threshold)]
         return [tally for tally in (self._main, *others) if not tally.is_decided]
-
-    def _figure(self, metric: str) -> results.Figure | None:
-        tally = self._others.get(cast(Metric, metric))
-        return tally.figure if tally and tally.figure.ratio else None
 
     def _add(self, metric: Metric, unit: str, a: float, b: float) -> None:
         if metric == self._main.metric:
@@ -200,7 +201,9 @@ class Series:
         a, b = runners
         if a.first_call:
             self._add("first call", results.SECONDS, a.first_call, b.first_call)
-        if a.all_calls == b.all_calls or not a.first_call:  # or a leak on both would show on one
+        if self._weighs_at_the_end:
+            if not a.timed:
+                return
             a.weigh()
             b.weigh()
         self._add("peak memory", results.BYTES, *_peaks(a.peak, b.peak))
@@ -258,28 +261,3 @@ def _peaks(a: Sequence[int], b: Sequence[int]) -> tuple[float, float]:
     old, new, gap = a[0], b[0], b[1] - a[1]
     old, new = max(old, new - max(gap, 0)), max(new, old + min(gap, 0))
     return max(old, LEAST_BYTES), max(new, LEAST_BYTES)
-
-
-class ReportedSeries(Series):
-    """A row of a command that times itself."""
-
-    is_calibrated = True
-
-    def run_pair(self, runners: Sequence[Runner], request: Message) -> None:
-        assert self.item.reporter
-        name, how = self.item.declared, {key: request[key] for key in ("cpus", "seed")}
-        a, b = self.item.reporter.readings(runners, how, name)
-        runners[0].ended, runners[1].ended = a.failure, b.failure
-        if not (a.failure or b.failure):
-            for metric in a.figures.keys() & b.figures.keys():
-                old, new = a.figures[metric], b.figures[metric]
-                self._add(metric, old.unit, old.median, new.median)
-        self._count_failures(runners)
-        for side, reading in ((self.row.a, a), (self.row.b, b)):
-            if reading.figures and not side.forks:
-                self.row.unit = reading.figures["time"].unit
-                self.row.put(side, reading.figures["time"].median)
-
-
-def series_of(item: Item) -> Series:
-    return (ReportedSeries if item.reporter else Series)(item)

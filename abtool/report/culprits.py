@@ -2,7 +2,7 @@
 
 import math
 
-from abtool.report import wording
+from abtool.report import cells
 from abtool.results import Bisection, Commit, Culprit, Result, Sighting, Step
 
 FILES_SHOWN, COMMITS_SHOWN = 8, 20
@@ -41,7 +41,7 @@ def probability(culprit: Culprit) -> str:
 def evidence(culprit: Culprit) -> str:
     """Of the comparison with its parent, in the direction from A to B."""
     if not culprit.seen:
-        return f"speed-up {wording.speed_up(culprit)} ({wording.speed_up_interval(culprit)})"
+        return f"speed-up {cells.speed_up(culprit)} ({cells.speed_up_interval(culprit)})"
     without, with_it = culprit.seen if culprit.only_in == "B" else culprit.seen[::-1]
     return f"{seen(with_it)} with it, {without.failures} of {without.runs} without"
 

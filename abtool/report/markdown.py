@@ -5,12 +5,14 @@ import re
 import jinja2
 
 from abtool.folders import shipped
-from abtool.report import culprits, wording
+from abtool.report import cells, culprits, wording
 from abtool.results import MARKDOWN_END, Commit, Result, outputs_differ
 
 
 def render(result: Result) -> str:
-    text = template("report.md.j2").render(result=result, wording=wording, culprits=culprits)
+    text = template("report.md.j2").render(
+        result=result, cells=cells, wording=wording, culprits=culprits
+    )
     return re.sub(r"\n*$", "\n\n", text, count=1) + MARKDOWN_END.decode()
 
 

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from abtool.report import culprits, wording
+from abtool.report import cells, culprits, wording
 from abtool.report.wording import printable
 from abtool.results import Exit, Figure, Result, outputs_differ
 
@@ -43,8 +43,8 @@ def _parts(result: Result) -> Iterator[RenderableType]:
                 [
                     c.name,
                     wording.verdict(c),
-                    wording.outcome(c.a),
-                    wording.outcome(c.b),
+                    cells.outcome(c.a),
+                    cells.outcome(c.b),
                     (c.note or c.b.detail or c.a.detail).partition("\n")[0][:120],
                 ]
                 for c in wording.sorted_cases(result)
@@ -59,14 +59,14 @@ def _parts(result: Result) -> Iterator[RenderableType]:
         yield _table(["First calls and peak memory", *_FIGURES], rows)
     if by_cap := wording.by_cap(result):
         yield _table(
-            ["Speed-up by cap", *result.isa], [[name, *cells] for name, cells, _ in by_cap]
+            ["Speed-up by cap", *result.isa], [[name, *texts] for name, texts, _ in by_cap]
         )
     yield from _reasons(result)
     if suites := wording.suites(result):
         yield _table(
             ["Suite", "Benchmarks", "Geometric mean speed-up", "95% interval"],
             [
-                [s.name, str(s.benchmarks), wording.speed_up(s), wording.speed_up_interval(s)]
+                [s.name, str(s.benchmarks), cells.speed_up(s), cells.speed_up_interval(s)]
                 for s in suites
             ],
         )
@@ -87,8 +87,8 @@ def _parts(result: Result) -> Iterator[RenderableType]:
 
 
 def _figures(figure: Figure) -> list[str]:
-    ratio = [wording.change(figure), wording.speed_up(figure), wording.speed_up_interval(figure)]
-    return [wording.verdict(figure), *wording.times(figure), *ratio]
+    ratio = [cells.change(figure), cells.speed_up(figure), cells.speed_up_interval(figure)]
+    return [wording.verdict(figure), *cells.times(figure), *ratio]
 
 
 def _reasons(result: Result) -> Iterator[RenderableType]:

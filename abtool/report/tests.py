@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from abtool.errors import UsageError
 from abtool.folders import PACKAGE
+from abtool.report.cells import outcome
 from abtool.report.markdown import template
-from abtool.report.wording import outcome, printable
+from abtool.report.wording import printable
 from abtool.results import Case, Result, Source
 
 MISSED, MOST_RUNS = 0.01, 200

@@ -10,7 +10,7 @@ from typing import Any
 
 from abtool import results
 from abtool.errors import AbtoolError, UsageError
-from abtool.jobs import saved
+from abtool.jobs import evidence, saved
 from abtool.jobs.bisect.descent import Descent
 from abtool.jobs.bisect.stand import Stand
 from abtool.jobs.options import Options
@@ -74,7 +74,7 @@ def _bisect(
                 items, start = rig.items(workers), time.monotonic()
                 if not notebook:
                     compared = rig.begin(sides[0], sides[1], command)
-                    rig.compare(workers, items, compared, budget / 2)
+                    evidence.gather(rig, workers, items, compared, budget / 2)
                     notebook = saved.Notebook(result=results.publishable(compared))
                 wanted = list(findings.find(notebook.result, items, workers, options.timeout))
                 budget, start_seconds = budget - (time.monotonic() - start), workers.start_seconds

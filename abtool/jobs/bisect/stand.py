@@ -17,7 +17,8 @@ from abtool.measure.benchmarks import Sampler
 from abtool.measure.findings import Finding
 from abtool.measure.limits import Limits
 from abtool.measure.probes import CaseProbe, Probed
-from abtool.measure.series import Series, series_of
+from abtool.measure.reported import series_of
+from abtool.measure.series import Series
 from abtool.measure.workers import WorkerLostError, Workers, by_setup
 from abtool.results import Row
 from abtool.variants.stage import Stage
