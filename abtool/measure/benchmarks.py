@@ -2,6 +2,7 @@
 
 import math
 import random
+import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ OVERTIME = 4
 """A benchmark whose verdict is within reach gets this many times as much."""
 DEFAULT_SECONDS_EACH = 900.0
 """A benchmark that has cost this much gets no more rounds than a difference needs."""
+DEAR = 5
+"""A pair that costs this many times the median must not starve the others."""
 SHORTEST_LONG_PAIR = 1.0
 """However tight the budget, a pair may take this long to look for a rare cost."""
 STARTS_A_ROUND, PASSES_A_ROUND = 5, 3
@@ -97,16 +100,20 @@ class BenchmarkRunner:
         )
 
     def _most_urgent(self, undecided: list[Series]) -> list[Series]:
-        """When time would run out before any could be flagged, those that seem to differ."""
+        """When time is short: those that seem to differ, then the cheap ones, then the rest."""
         least = ratios.rounds_to_flag(self._comparisons) + 1
-        suspects = [
-            s for s in undecided if s.rounds < least and s.seems_to_differ(self.result.threshold)
-        ]
-        rounds = max((least - series.rounds for series in suspects), default=0)
-        each = self.workers.start_seconds + sum(series.pair_seconds for series in undecided)
-        if rounds * each <= self.limits.deadline - time.monotonic() or not suspects:
-            return undecided
-        return [s for s in undecided if s in suspects or not s.rounds]
+        costs = [series.pair_seconds for series in undecided]
+        affordable = (self.limits.deadline - time.monotonic()) / (
+            self.workers.start_seconds + sum(costs) or 1
+        )
+        suspects = [s for s in undecided if s.seems_to_differ(self.result.threshold)]
+        dear = DEAR * statistics.median(costs)
+        cheap = [s for s in undecided if s.pair_seconds <= dear or s in suspects]
+        for first, rounds in ((suspects, least), (cheap, least + 3)):
+            behind = [series for series in first if series.rounds < rounds]
+            if any(series.rounds + affordable < rounds for series in behind):
+                return [s for s in undecided if s in behind or not s.rounds]
+        return undecided
 
     def _is_too_late(self, series: Series) -> bool:
         return self.limits.out_of_time and not series.has_an_unconfirmed_failure
