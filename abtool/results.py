@@ -377,7 +377,7 @@ class Result(Struct, kw_only=True):
     @property
     def has_evidence(self) -> bool:
         return any(c.verdict != "skipped" for c in self.cases) or any(
-            b.ratio or b.regressed for b in self.benchmarks
+            b.ratio or b.regressed or b.verdict == "same" for b in self.benchmarks
         )
 
     @property

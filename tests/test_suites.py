@@ -140,6 +140,7 @@ def test_the_rows_of_a_command_that_times_itself_are_paired_benchmarks(tmp_path)
         print(os.environ["SIDE"], end="", file=open("order", "a"))
         figures = {"a_latency": 10, "b_latency": 10 + 5 * b, "c_throughput": 10 + 10 * b}
         metrics = {name: value * random.gauss(1, 0.001) for name, value in figures.items()}
+        metrics |= {"e_accuracy": "pass", "f_accuracy": "fail_accuracy" if b else "pass"}
         text = json.dumps({"metrics": metrics | {"d_latency": "err" if b else 1}})
         print("starting")
         print(text, file=open(sys.argv[1], "w") if sys.argv[1:] else sys.stdout)
@@ -158,6 +159,8 @@ def test_the_rows_of_a_command_that_times_itself_are_paired_benchmarks(tmp_path)
         "b_latency": "slower",
         "c_throughput": "faster",
         "d_latency": "failed",
+        "e_accuracy": "same",
+        "f_accuracy": "failed",
     }
     assert run.verdicts == {"broken": "failed"} | {
         f"{name}[{row}]": verdict

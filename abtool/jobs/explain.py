@@ -13,6 +13,8 @@ from abtool.measure.collect import Items
 from abtool.measure.findings import Finding, find
 from abtool.measure.workers import WorkerLostError, Workers, by_setup
 
+TRACE_SECONDS = 10
+"""For naming the kernels, even when the budget has run out."""
 TIERS = (0.25, 0.05)
 """Of half a finding's size."""
 
@@ -33,7 +35,9 @@ def explain(
                     of=finding.name, library=library
                 )
         with turns.shared(rig.progress), rig.progress.task(f"Tracing {library}"):
-            inside = _trace(whys, workers, rig.options.timeout, deadline)
+            inside = _trace(
+                whys, workers, rig.options.timeout, max(deadline, time.monotonic() + TRACE_SECONDS)
+            )
         _switch_off(rig, workers, {f: whys[f] for f in inside}, result, deadline)
     except (GraftError, WorkerLostError) as error:
         result.notes.append(f"Could not explain the findings: {error}")
@@ -50,9 +54,8 @@ def _trace(
                 continue
             workers.prepare(setup)
             why, row = whys[finding], finding.row
-            is_case = isinstance(row, results.Case)
             plain = isinstance(row, results.Case) and row.needs == "plain"
-            wait = finding.patience(timeout) if is_case else timeout
+            wait = finding.patience(timeout)
             fails = [finding.direction == "fixed", finding.direction == "regressed"]
             on = kernels.traces(workers, finding.item, wait, plain, fails)
             if on is None:

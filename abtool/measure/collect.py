@@ -179,10 +179,6 @@ def _commands(
             continue
         reporter = Reporter(command, item.request)
         rows = reporter.warm_up([Runner(workers[side], command.timeout) for side in (0, 1)])
-        if any(reading.is_a_check for reading in rows.values()):
-            raise UsageError(
-                f"commands.{name} reports accuracy, not times. Give its files to `abtool diff`"
-            )
         for row in rows or [""]:
             label = labelled(name, row) if row else name
             yield replace(item, name=label, declared=row, reporter=reporter)

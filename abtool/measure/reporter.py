@@ -33,10 +33,10 @@ class Reporter:
     _served: set[str] = field(default_factory=set)
     _first: int = 0
 
-    def warm_up(self, runners: Sequence[Runner]) -> dict[str, Reading]:
+    def warm_up(self, runners: Sequence[Runner]) -> list[str]:
         """Runs it on both sides, and returns the rows that either has."""
         self._run_both(runners, {"cpus": cpu.allowed(), "seed": 0})
-        return {name: row for _, named in self._latest for name, row in named.items()}
+        return list(dict.fromkeys(name for _, named in self._latest for name in named))
 
     def readings(self, runners: Sequence[Runner], how: Message, name: str) -> list[Reading]:
         """Of one row. A pair of runs serves each row once. A row that is absent has failed."""
