@@ -88,6 +88,8 @@ def inference(model, mode, precision):
     module, x = network(model)
     torch.set_grad_enabled(False)
     module = quantised(module.eval(), x) if precision == "int8" else module.eval()
+    if model == "transformer" and precision == "autocast":
+        module.train()  # it has no dropout, and in older releases its fast path cannot autocast
     with context:
         run = in_mode(mode, module, x)
 
