@@ -106,6 +106,7 @@ def torchbench(key):
         (eigen, "faster"),
         (torchbench("a-eval_throughput"), "faster"),
         (torchbench("a-eval_latency"), "slower"),
+        (lambda value: torchbench("a_latency")(str(value)), "slower"),
         (torchbench("model=throughput, metric=cpu_peak_mem"), "slower"),
         (lambda value: f"dev,name,speedup\ncpu,a,{value}\n", "faster"),
     ],

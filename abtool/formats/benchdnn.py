@@ -23,7 +23,10 @@ def read(text: str) -> Iterator[Reading]:
         if line.startswith(("Output template:", "Template entries:")):
             template, process = line.partition(":")[2].strip().split(","), object()
             if template[0] != "perf":
-                raise ValueError(f"line {number}: its template must begin with `perf,`")
+                raise ValueError(
+                    f"line {number}: the template does not begin with `perf,`. Give the log as "
+                    "benchdnn wrote it, with one of its own templates or one that begins so"
+                )
         elif line.startswith("tests:") or (status := _STATUS.match(line)):
             yield from unclaimed
             unclaimed = (
