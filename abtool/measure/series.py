@@ -175,7 +175,9 @@ class Series:
         """Not if only a first call is in question, or a peak that is read right after it."""
         metrics = {tally.metric for tally in self._asked} or {self._main.metric}
         early = {"first call"} if self._weighs_at_the_end else {"first call", "peak memory"}
-        return not metrics <= early or self.imports_itself
+        low, high = self.row.interval or (1, 1)
+        is_vague = high > 2 * low and not self.item.metric  # though it may have its verdict
+        return not metrics <= early or self.imports_itself or is_vague
 
     @property
     def _weighs_at_the_end(self) -> bool:
