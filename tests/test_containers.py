@@ -156,7 +156,8 @@ def test_the_pytorch_command_with_no_other_option(tmp_path):
     assert "| `gather_strided_index` | passing | pass | pass |" in run.out
     assert "oneDNN v3.3.2` | `torch" in run.out and "oneDNN v3.3.5` |" in run.out
     assert "in a container of pytorch.Dockerfile" in run.out
-    assert "| `matmul[n=256]` | " in run.out and "| `matmul[n=256]` | failed" not in run.out
+    row = "| `linear[dtype=float32]` | "
+    assert row in run.out and f"{row}failed" not in run.out
 
 
 @pytest.mark.parametrize("era", ["setup.py", "pyproject"])

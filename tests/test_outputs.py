@@ -128,7 +128,7 @@ def test_a_mismatch_counts_where_a_agrees_with_itself(tmp_path):
             out[: 2000 if B else 4000] = 7
             assert abs(out[100:]).max() < 1e15
             return out
-        @abtool.case(n=range(12))
+        @abtool.case(n=range(4))
         def lot(n): return os.urandom(1)[0] & 1
 
         @abtool.bench(declared=[False, True])

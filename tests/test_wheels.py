@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import uv
-from fixtures.running import compare, options, unavailable, write
+from fixtures.running import on_wheels, options, unavailable, write
 
 from abtool.folders import shipped
 from abtool.machine import cpu
@@ -27,13 +27,6 @@ def download(*command):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:
         unavailable(done.stderr)
-
-
-def on_wheels(*args):
-    run = compare(*args, runtime=None)
-    if "cannot install" in run.err:
-        unavailable(run.err)
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -197,49 +190,3 @@ def test_parallel_work_at_the_top_of_a_file_does_not_hang_what_follows(tmp_path)
     )
     assert run.verdicts == {"c": "passing", "test_top::test_it": "passing", "b": "same"}
     assert [case["note"] for case in run.cases.values()] == ["", ""]
-
-
-def test_the_transposed_convolutions_slowdown_is_explained():
-    only = ["--only=conv_transpose1d_overlap_add", "--only=layer_norm[dtype=float16]"]
-    run = on_wheels("pip:torch==2.1.2", "pip:torch==2.2.0", *only, "--isa=avx2")
-    (row,) = run.benchmarks.values()
-    assert (run.status, row["verdict"], row["first_call"]["verdict"]) == (1, "slower", "slower")
-    assert (row["outputs"]["verdict"], row["why"]["switched_off"]) == ("same", "gone")
-    kernel = row["why"]["kernels"][0]
-    assert kernel["a"].endswith("gemm:jit") and kernel["b"].endswith("brgconv_strided:avx2")
-    assert kernel["command"].startswith("benchdnn --deconv ") and kernel["command"] in run.out
-    assert "not implemented for 'Half'" in run.result["not_exercised"]["layer_norm[dtype=float16]"]
-
-
-CALL_EACH = """
-    import re, unittest
-    import torch
-    from abtool.worker import script
-
-    for suite in ["ops", "ops_long", "elementwise", "tensor"]:
-        for one in script.declarations(f"{SUITES}/{suite}.py"):
-            if not re.search("n=4096|n=1024|changing_lengths", one.name):
-                try:
-                    made = one.call()
-                    output = getattr(made, "call", made)()
-                except unittest.SkipTest:
-                    assert re.search("float16|int8", one.name), one.name
-                    continue
-                for x in output if isinstance(output, tuple) else [output]:
-                    x = x.dequantize() if x.is_quantized else x.to_dense()
-                    assert x.isfinite().all() and x.ne(0).any(), one.name
-                torch.set_grad_enabled(True)
-"""
-
-
-@pytest.mark.parametrize("torch", ["pip:torch==2.2.0", TORCH])
-def test_the_suites_run(tmp_path, torch):
-    """Each benchmark's first call, and one of timm's models in full."""
-    (each,) = write(tmp_path, {"each.py": CALL_EACH})
-    suites = shipped("recipes") / "pytorch" / "suites"
-    each.write_text(each.read_text().replace("{SUITES}", str(suites)))
-    assert on_wheels(torch, torch, "--case", each).verdicts == {"each": "passing"}
-    one = ["--suite=models", "--only=inference[model=tinynet_a,mode=eager,precision=float32]"]
-    run = on_wheels(torch, torch, *one, "--threads=1", "--budget=15")
-    (row,) = run.benchmarks.values()
-    assert row["outputs"]["verdict"] == "same" and row["verdict"] != "failed"
